@@ -1,5 +1,6 @@
 """The Trace record: everything that a recognizer emitted for one turn."""
 
+import json
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
@@ -72,6 +73,12 @@ class Trace:
     @property
     def is_silent(self) -> bool:
         return self.speech == ()
+
+    @property
+    def has_end(self) -> bool:
+        """Whether the speaker has finished when the recording stops. Some rows of eot-bench stop in a pause."""
+        silences = self.extra.get("silence_spans")
+        return silences is None or any(span["label"] == "eot" for span in json.loads(silences))
 
     @property
     def gaps(self) -> list[Span]:
