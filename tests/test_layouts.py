@@ -67,7 +67,7 @@ def test_flags_name_unusual_columns(tmp_path):
 
 def test_a_column_can_be_disowned(tmp_path):
     (tmp_path / "calls.csv").write_text("file_name,start_time\na.wav,2024-03-01 10:00\n")
-    with pytest.raises(TracekitError, match="line 2: start is"):
+    with pytest.raises(TracekitError, match="line 2: start_s is"):
         read(tmp_path / "calls.csv")
     assert read(tmp_path / "calls.csv", start="")["a"].extra == {"start_time": "2024-03-01 10:00"}
 

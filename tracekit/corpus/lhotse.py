@@ -14,7 +14,7 @@ from tracekit.traces import Clip
 def _turn(cut: Row, supervision: dict[str, Any] | None) -> Turn:
     part = Row(cut.path, cut.line, supervision or {**cut.values, "start": 0})
     offset_s = (cut.number("start") or 0) + (part.number("start") or 0)
-    times = read_times(Row(cut.path, cut.line, {"start": offset_s, "duration": part.values["duration"]}))
+    times = read_times(Row(cut.path, cut.line, {"start_s": offset_s, "duration_s": part.values["duration"]}))
     turn = Turn(
         id=part.name("id") or "",
         audio=Clip(""),

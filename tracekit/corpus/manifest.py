@@ -7,16 +7,21 @@ from pathlib import Path, PurePosixPath
 
 from tracekit.corpus.turn import Turn, language_code, locate
 from tracekit.tables import Columns, Row, plain_name, read_lines, read_rows, table_suffix
+from tracekit.tables.times import ABSOLUTE_UNITS, Time, UnitCheck, name_the_unit, read_time, time_columns
 from tracekit.traces import Clip
 
 TIMES: Columns = {
+    **time_columns("start"),
+    **time_columns("end"),
+    **time_columns("recording_start", ABSOLUTE_UNITS),
     "start_ms": ("begin_ms", "offset_ms"),
     "end_ms": ("stop_ms",),
     "duration_ms": (),
-    "start": ("start_s", "start_time", "begin", "offset"),
-    "end": ("end_s", "end_time", "stop"),
-    "duration": ("duration_s",),
+    "start_s": ("start", "start_sec", "start_seconds", "start_time", "begin", "offset"),
+    "end_s": ("end", "end_sec", "end_seconds", "end_time", "stop"),
+    "duration_s": ("duration", "duration_sec", "duration_seconds"),
 }
+LATEST_MS = 10**9
 COLUMNS: Columns = {
     "file_name": ("audio_filepath", "path", "file", "audio", "audio_path", "audio_file", "file_path", "wav"),
     "id": ("turn_id", "utterance_id"),
@@ -29,26 +34,36 @@ COLUMNS: Columns = {
 }
 
 
-def _milliseconds(row: Row, column: str) -> int | None:
-    for name, unit_ms in ((f"{column}_ms", 1), (column, 1000)):
-        if (value := row.number(name)) is not None:
-            if not 0 <= value * unit_ms < 1e9:
-                raise row.error(f"{name} is {row.text(name)}. Count from the start of the recording.")
-            return round(value * unit_ms)
-    return None
+def _position_ms(row: Row, time: Time, name: str) -> int:
+    position_ms = time.since(read_time(row, "recording_start"))
+    if not 0 <= position_ms < LATEST_MS:
+        advice = "Or add recording_start_epoch_ms or recording_start_clock." if time.is_clock else name_the_unit(name)
+        raise row.error(f"{time.column} is {row.text(time.column)}. Count from the start of the recording. {advice}")
+    return round(position_ms)
 
 
-def read_times(row: Row) -> tuple[int, int | None] | None:
-    """The row's start and end in its recording. A duration with no start only describes the file."""
-    start_ms, end_ms = _milliseconds(row, "start"), _milliseconds(row, "end")
-    if start_ms is None:
-        if end_ms is not None:
+def read_times(row: Row, units: UnitCheck | None = None) -> tuple[int, int | None] | None:
+    """The row's start and end in its recording. A duration with no start only describes the file.
+
+    `units` is told the row's length, so that it can judge the table's unit once all rows are read.
+    """
+    start, end = read_time(row, "start"), read_time(row, "end")
+    if start is None:
+        if end is not None:
             raise row.error("it has an end and no start.")
         return None
-    if end_ms is None and (length_ms := _milliseconds(row, "duration")):
-        end_ms = start_ms + length_ms
-    if end_ms is not None and end_ms < start_ms:
+    start_ms = _position_ms(row, start, "start")
+    if end:
+        end_ms, measured = _position_ms(row, end, "end"), [start, end]
+    elif (duration := read_time(row, "duration")) and duration.ms:
+        end_ms, measured = start_ms + _position_ms(row, duration._replace(is_clock=False), "duration"), [duration]
+    else:
+        return start_ms, None
+    if end_ms < start_ms:
         raise row.error(f"it ends at {end_ms} ms, before its start at {start_ms} ms.")
+    if units:
+        for time in measured:
+            units.add(row.path, time, max(1, end_ms - start_ms), row.text("reference"))
     return start_ms, end_ms
 
 
@@ -57,7 +72,7 @@ def describe(row: Row, turn_id: str, audio: Clip) -> Turn:
     return Turn(
         id=row.name("id") or turn_id,
         audio=audio,
-        language=language_code(row.name("language")),
+        language=language_code(row.filled("language")),
         speaker=row.label("speaker"),
         dialogue=row.label("dialogue"),
         reference=row.name("reference"),
@@ -72,13 +87,14 @@ def read_manifest(path: Path, columns: Columns) -> Iterator[Turn]:
     folder = path.parent.resolve()
     head = "" if table_suffix(path) == ".parquet" else "".join(islice(read_lines(path), 5))
     common_voice = "clientid" in plain_name(head[:500]) and (folder / "clips").is_dir()
-    nemo = "audio_filepath" in head
+    nemo, units = "audio_filepath" in head, UnitCheck()
     for row in read_rows(path, columns, ["file_name"], quoted=not common_voice):
         if (name := row.name("file_name")) is None:
             raise row.error("file_name is empty.")
         relative = PurePosixPath(name.replace("\\", "/"))
         place = folder / "clips" / relative if common_voice and "/" not in name else folder / relative
-        audio = Clip(locate(name, folder) if nemo else str(place), *read_times(row) or (0, None))
+        audio = Clip(locate(name, folder) if nemo else str(place), *read_times(row, units) or (0, None))
         recording = str(relative).removesuffix(relative.suffix)
         turn = describe(row, f"{recording}@{audio.start_ms}" if audio.start_ms else recording, audio)
         yield replace(turn, dialogue=turn.dialogue or recording) if turn.is_one_turn else turn
+    units.require_milliseconds()

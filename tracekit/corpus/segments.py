@@ -11,7 +11,8 @@ from tracekit.corpus import manifest
 from tracekit.corpus.audio import load_channels
 from tracekit.corpus.stretches import Stretch
 from tracekit.errors import TracekitError
-from tracekit.tables import TABLE_SUFFIXES, Columns, read_rows
+from tracekit.tables import TABLE_SUFFIXES, Columns, read_rows, table_suffix
+from tracekit.tables.times import UnitCheck, time_columns
 from tracekit.traces import Clip
 
 COLUMNS: Columns = {
@@ -29,20 +30,22 @@ Segments = dict[str | None, list[Stretch]]  # By recording; under None where the
 
 def tables_in(folder: str) -> dict[str, Path]:
     """`call.segments.tsv` under `call`, the name of the recording beside it."""
-    tables = sorted(path for path in Path(folder).glob("*.segments.*") if path.suffix.lower() in TABLE_SUFFIXES)
+    tables = sorted(path for path in Path(folder).glob("*.segments.*") if table_suffix(path) in TABLE_SUFFIXES)
     return {path.name.rpartition(".segments.")[0]: path for path in tables}
 
 
 def read_segments(path: Path, columns: Columns) -> Segments:
     found: Segments = defaultdict(list)
-    for row in read_rows(path, columns, ["start_ms|start"]):
-        if (times := manifest.read_times(row)) is None or times[1] is None:
+    units = UnitCheck()
+    for row in read_rows(path, columns, ["|".join(time_columns("start"))]):
+        if (times := manifest.read_times(row, units)) is None or times[1] is None:
             raise row.error("a segment needs a start, and an end or a duration.")
         text = " ".join(_TAG.sub(" ", row.text("reference")).split())
         if text or not row.name("reference"):
             name, role = row.name("file_name"), row.label("role")
             recording = name and str(PurePosixPath(name.replace("\\", "/")))
             found[recording].append(Stretch(times[0], times[1], text, role and role.casefold()))
+    units.require_milliseconds()
     return {recording: sorted(stretches, key=lambda s: s[:2]) for recording, stretches in found.items()}
 
 

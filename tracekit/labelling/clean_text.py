@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tracekit.corpus.turn import language_code
 from tracekit.errors import TracekitError
 from tracekit.files import sample_folder
-from tracekit.tables import TABLE_SUFFIXES, Columns, Row, read_lines, read_rows
+from tracekit.tables import TABLE_SUFFIXES, Columns, Row, read_lines, read_rows, table_suffix
 from tracekit.text import words
 from tracekit.traces import Message, Trace
 
@@ -17,6 +17,8 @@ COLUMNS: Columns = {
     "language": ("lang", "locale"),
     "label": (),
 }
+_COMPLETE = ("complete", "completed", "finished", "done", "end", "eot", "eou", "eos", "positive", "true", "yes", "1")
+_UNFINISHED = ("incomplete", "unfinished", "partial", "hold", "wait", "continue", "negative", "false", "no", "0")
 
 
 class Sentence(NamedTuple):
@@ -27,17 +29,28 @@ class Sentence(NamedTuple):
 
 
 def _rows(path: Path) -> Iterator[Row]:
-    if path.suffix.lower() in TABLE_SUFFIXES:
+    if table_suffix(path) in TABLE_SUFFIXES:
         return read_rows(path, COLUMNS, ["text"])
     return (Row(path, number, {"text": line}) for number, line in enumerate(read_lines(path), 1))
+
+
+def _is_complete(row: Row) -> bool:
+    """Whether the row is a whole turn. One without a label is, and a label that we do not know is refused."""
+    label = (row.filled("label") or "complete").lower().removesuffix(".0")
+    if label not in _COMPLETE + _UNFINISHED:
+        raise row.error(
+            f"label is {row.text('label')[:40]!r}. Write complete or incomplete, true or false, or 1 or 0. "
+            "If the column is about something else, rename it."
+        )
+    return label in _COMPLETE
 
 
 def read_clean(path: Path) -> list[Sentence]:
     """A line of a text file, or a row of a table, for each turn."""
     sentences = []
     for row in _rows(path):
-        if (text := row.name("text")) and row.name("label") not in ("0", "incomplete"):  # Those are no whole turns.
-            sentences.append(Sentence(text, row.context(), language_code(row.name("language"))))
+        if (text := row.name("text")) and _is_complete(row):
+            sentences.append(Sentence(text, row.context(), language_code(row.filled("language"))))
     if not sentences:
         raise TracekitError(f"{path} holds no complete turns of text.")
     return sentences

@@ -3,36 +3,43 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tracekit.corpus.turn import language_code
 from tracekit.defaults import MAX_TURN_MS
 from tracekit.errors import TracekitError
+from tracekit.logs.event_speech import merge_spans, spans_from_flags
+from tracekit.logs.event_text import Emission, find_restarts, join_segments
 from tracekit.tables import Columns, Row, name_columns, read_rows
-from tracekit.traces import Partial, Trace
+from tracekit.tables.columns import match_columns
+from tracekit.tables.times import ABSOLUTE_UNITS, Time, UnitCheck, name_the_unit, read_time, time_columns
+from tracekit.traces import Partial, Span, Trace
 
+_TURN_TIMES: Columns = {**time_columns("speech_end"), **time_columns("turn_start", ABSOLUTE_UNITS)}
 COLUMNS: Columns = {
     "id": ("turn_id",),
-    "time_ms": (),
+    **time_columns("time"),
     "text": ("transcript",),
     "is_final": ("final",),
     "stable_text": (),
     "speaker": ("speaker_id",),
     "dialogue": ("dialogue_id",),
     "language": (),
-    "speech_end_ms": (),
     "reference": (),
     "context": (),
+    "speech": (),
+    "speaking": (),
+    **_TURN_TIMES,
 }
-REQUIRED = ("id", "time_ms", "text")
-_OF_THE_TURN = frozenset(("speaker", "dialogue", "language", "speech_end_ms", "reference", "context"))
-SECONDS_BELOW = 60  # No turn is over in so few milliseconds.
+REQUIRED = ("id", "|".join(time_columns("time")), "text|speaking|speech")
+_SPAN_KEYS: Columns = {**time_columns("start"), **time_columns("end")}
+_OF_THE_TURN = frozenset(("speaker", "dialogue", "language", "reference", "context"))
 
 
 class _Event(NamedTuple):
-    time_ms: int
+    time: Time | None  # Only a final may have none.
     text: str
     stable_text: str | None
     is_final: bool
@@ -40,87 +47,190 @@ class _Event(NamedTuple):
 
 @dataclass(slots=True)
 class _Turn:
+    """The rows of one id, with their times as the log gives them."""
+
     events: list[_Event] = field(default_factory=list)
+    speech: set[tuple[Time, Time]] | None = None
+    speaking: list[tuple[Time, bool]] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)
     extra: dict[str, str] = field(default_factory=dict)
-    log: Path | None = None  # Where its newest row stood.
+    log: Path = Path()  # Where its newest row stood.
 
 
-def _time(row: Row, column: str) -> int | None:
-    if (time_ms := row.number(column)) is None:
-        return None
-    if not 0 <= time_ms <= MAX_TURN_MS:
+def _time(row: Row, name: str) -> Time | None:
+    time = read_time(row, name)
+    if time and not time.is_clock and not 0 <= time.ms <= MAX_TURN_MS:
         raise row.error(
-            f"{column} is {row.text(column)}. Give milliseconds from the turn's start, "
-            f"up to {MAX_TURN_MS // 60_000} minutes."
+            f"{time.column} is {row.text(time.column)}. Count from the turn's start, "
+            f"up to {MAX_TURN_MS // 60_000} minutes. {name_the_unit(name)}"
         )
-    return round(time_ms)
+    return time
 
 
-def _fact(row: Row, column: str) -> Any:
-    if column == "speech_end_ms":
-        return _time(row, column)
-    if column == "context":
-        return row.context() or None
-    return language_code(row.name(column)) if column == "language" else row.label(column)
+def _spans(row: Row, items: list[Any]) -> Iterator[tuple[Time, Time]]:
+    for item in items:
+        cells = item if isinstance(item, dict) else {}
+        keys = [f"speech.{key}" for key in match_columns(list(cells), _SPAN_KEYS)]
+        span = Row(row.path, row.line, dict(zip(keys, cells.values(), strict=True)))
+        start, end = _time(span, "speech.start"), _time(span, "speech.end")
+        if start is None or end is None or end.ms < start.ms:
+            raise row.error("speech must be a list of {start_ms, end_ms}, each with its end after its start.")
+        yield start, end
+
+
+def _facts(row: Row) -> Iterator[tuple[str, Any]]:
+    """What the row says of its whole turn. None is "nothing"."""
+    for column in _OF_THE_TURN.intersection(row.values):
+        if column == "context":
+            yield column, row.context() or None
+        else:
+            yield column, language_code(row.filled(column)) if column == "language" else row.label(column)
+    if not _TURN_TIMES.keys().isdisjoint(row.values):
+        yield "speech_end", _time(row, "speech_end")
+        yield "turn_start", _time(row, "turn_start")
 
 
 def _add(turn: _Turn, row: Row) -> None:
-    is_final, time_ms = bool(row.flag("is_final")), _time(row, "time_ms")
-    if time_ms is None and not is_final:
-        raise row.error("time_ms is empty.")
-    text = row.text("text")
-    if turn.events and turn.events[-1].text == text:
-        text = turn.events[-1].text  # One copy for all its repeats.
-    stable = None if row.values.get("stable_text") is None else row.text("stable_text")
-    turn.events.append(_Event(MAX_TURN_MS if time_ms is None else time_ms, text, stable, is_final))
+    is_final, speaking, speech = bool(row.flag("is_final")), row.flag("speaking"), row.items("speech")
+    time, text = _time(row, "time"), row.text("text")
+    is_emission = is_final or bool(text.strip()) or (speaking is None and speech is None)
+    if time is None and (speaking is not None or (is_emission and not is_final)):
+        raise row.error("its time is empty.")
+    if is_final and "text" not in row.values:
+        raise row.error("this final has no text or transcript.")
+    if is_emission:
+        if turn.events and turn.events[-1].text == text:
+            text = turn.events[-1].text  # One copy for all its repeats.
+        stable = None if row.values.get("stable_text") is None else row.text("stable_text")
+        turn.events.append(_Event(time, text, stable, is_final))
+    if time and speaking is not None:
+        turn.speaking.append((time, speaking))
+    if speech is not None:
+        turn.speech = turn.speech or set()
+        turn.speech.update(_spans(row, speech))
     turn.log = row.path
-    for column in _OF_THE_TURN.intersection(row.values):
-        fact = None if row.values[column] == turn.facts.get(column) else _fact(row, column)
-        if fact is not None and turn.facts.setdefault(column, fact) != fact:
+    for name, fact in _facts(row):
+        if fact is not None and (earlier := turn.facts.setdefault(name, fact)) != fact:
+            now, before = (value.ms if isinstance(value, Time) else value for value in (fact, earlier))
             raise row.error(
-                f"{column} is {fact!r}, and an earlier row of this turn has {turn.facts[column]!r}. "
-                "Each turn needs an id of its own."
+                f"{name} is {now!r}, and an earlier row of this turn has {before!r}. Each turn needs an id of its own."
             )
     if not COLUMNS.keys() >= row.values.keys():
         turn.extra = row.others(COLUMNS) | turn.extra
 
 
-def _is_several_turns(events: list[_Event]) -> bool:
+def _origin(turn_id: str, turn: _Turn, has_audio: bool) -> Time | None:
+    """What the log's clock showed at the turn's start. Unless the log says, that is the turn's earliest time."""
+    groups = ((event.time for event in turn.events), (time for time, _ in turn.speaking), *(turn.speech or ()))
+    times = [time for time in chain(*groups, [turn.facts.get("speech_end")]) if time]
+    origin = turn.facts.get("turn_start")
+    if origin is None and any(time.ms > MAX_TURN_MS for time in times):
+        if has_audio or not all(time.is_clock for time in times):
+            raise TracekitError(
+                f"{turn.log}: {turn_id!r} has times of day, which cannot be lined up with its "
+                f"{'recording' if has_audio else 'other times'}. Add turn_start_epoch_ms or turn_start_clock."
+            )
+        origin = min(times)
+    if not all(0 <= time.since(origin) <= MAX_TURN_MS for time in times):
+        raise TracekitError(
+            f"{turn.log}: {turn_id!r} has a time before its start or over {MAX_TURN_MS // 60_000} minutes after it. "
+            "Use one clock, and give each turn an id of its own."
+        )
+    return origin
+
+
+def _check_units(turn: _Turn, units: UnitCheck) -> None:
+    """Each column's last time in a turn tells how long its words took."""
+    said = max((event.text for event in turn.events), key=len)
+    for times in (
+        [event.time for event in turn.events],
+        [turn.facts.get("speech_end")],
+    ):
+        if last := max(filter(None, times), default=None):
+            units.add(turn.log, last, last.ms, said)
+    for time in (span := max(turn.speech or [()])):
+        units.add(turn.log, time, span[-1].ms, said)
+
+
+def _is_several_turns(rows: list[Emission]) -> bool:
     """Whether the rows run up to a final, start again and run up to another. Shuffled rows seldom do."""
-    restarts = [index for index in range(1, len(events)) if events[index].time_ms < events[index - 1].time_ms]
-    runs = [events[first:last] for first, last in pairwise([0, *restarts, len(events)])]
+    restarts = [index for index in range(1, len(rows)) if rows[index].time_ms < rows[index - 1].time_ms]
+    runs = [rows[first:last] for first, last in pairwise([0, *restarts, len(rows)])]
     return len(runs) > 1 and all(len(run) > 1 and run[-1].is_final for run in runs)
 
 
-def _trace(turn_id: str, turn: _Turn) -> Trace | str:
-    if _is_several_turns(turn.events):
-        raise TracekitError(f"{turn.log}: {turn_id!r} ends and then starts again. Each turn needs an id of its own.")
-    events = sorted(turn.events, key=lambda event: event.time_ms)
-    if not (finals := [index for index, event in enumerate(events) if event.is_final]):
-        return turn_id
-    final = events.pop(finals[-1]).text
-    partials = tuple(Partial(*event[:3]) for event in events)
-    return Trace(turn_id, partials, final, extra=turn.extra, corpus=str(turn.log), **turn.facts)
+def _whole_texts(turn_id: str, log: Path, rows: list[Emission], one_turn: bool) -> list[Emission]:
+    """The rows in order of time, each with the whole turn so far."""
+    if _is_several_turns(rows):
+        raise TracekitError(f"{log}: {turn_id!r} ends and then starts again. Each turn needs an id of its own.")
+    rows = sorted(rows, key=lambda row: row.time_ms)
+    if not (restarts := find_restarts(rows)):
+        return rows
+    if not one_turn:
+        raise TracekitError(
+            f"{log}: the text of {turn_id!r} starts afresh after its final {rows[restarts[0]].text[:60]!r}. "
+            "If its finals close segments of one turn, join them with --one-turn. "
+            "If they close turns, give each an id of its own."
+        )
+    return join_segments(rows, restarts)
 
 
-def read_events(paths: list[Path], columns: Mapping[str, str] | None = None) -> Iterator[Trace | str]:
-    """Each turn's trace, or only its id if it has no final. A turn may go on in the next file."""
+def _trace(turn_id: str, turn: _Turn, one_turn: bool, has_audio: bool) -> Trace:
+    origin = _origin(turn_id, turn, has_audio)
+
+    def ms(time: Time) -> int:
+        return round(time.since(origin))
+
+    rows = [Emission(ms(time) if time else MAX_TURN_MS, *rest) for time, *rest in turn.events]
+    rows = _whole_texts(turn_id, turn.log, rows, one_turn)
+    speech_end_ms = ms(turn.facts["speech_end"]) if "speech_end" in turn.facts else None
+    if turn.speech is None:
+        speech = spans_from_flags([(ms(time), flag) for time, flag in turn.speaking], rows, speech_end_ms)
+    else:
+        speech = merge_spans(Span(ms(start), ms(end)) for start, end in turn.speech)
+    final = rows.pop(max(index for index, row in enumerate(rows) if row.is_final)).text
+    # Words without any speech show that the voice detector missed them, so the pauses are unknown.
+    is_known = speech or (not final.strip() and (turn.speaking or turn.speech is not None))
+    return Trace(
+        turn_id,
+        tuple(Partial(*row[:3]) for row in rows),
+        final,
+        speech=speech if is_known else None,
+        speech_end_ms=speech_end_ms,
+        extra=turn.extra,
+        corpus=str(turn.log),
+        **{name: fact for name, fact in turn.facts.items() if name in _OF_THE_TURN},
+    )
+
+
+def _has_final(turn: _Turn) -> bool:
+    return any(event.is_final for event in turn.events)
+
+
+def read_events(
+    paths: list[Path], columns: Mapping[str, str] | None = None, one_turn: bool = False, has_audio: bool = False
+) -> Iterator[Trace | str]:
+    """Each turn's trace, or only its id if it has no final.
+
+    Args:
+        paths: The logs, in order. A turn may go on in the next file.
+        columns: The unusual names of columns, as in {"text": "hypothesis"}.
+        one_turn: Whether text that starts afresh after a final continues the same turn. Otherwise it is refused.
+        has_audio: Whether the traces will be joined to recordings, so that their times must start with those.
+    """
     turns: dict[str, _Turn] = defaultdict(_Turn)
-    named, in_seconds = name_columns(COLUMNS, columns), None
+    named, units = name_columns(COLUMNS, columns), UnitCheck()
     for path in paths:
         for row in read_rows(path, named, REQUIRED):
             if (turn_id := row.name("id")) is None:
                 raise row.error("id is empty.")
             turn = turns[turn_id]
-            if turn.log is not path and any(event.is_final for event in turn.events):
+            if turn.log is not path and row.text("text") and _has_final(turn):
                 raise row.error(f"the turn {turn_id!r} already ended in {turn.log}. Ids must be unique.")
             _add(turn, row)
-            if in_seconds is not False and (time_ms := row.number("time_ms")):
-                in_seconds = False if time_ms > SECONDS_BELOW else in_seconds or time_ms % 1 > 0 or None
-    if in_seconds:
-        raise TracekitError(
-            f"Every time_ms in {paths[0]} is {SECONDS_BELOW} or less, as if in seconds. Give milliseconds."
-        )
+    for turn in filter(_has_final, turns.values()):
+        _check_units(turn, units)
+    units.require_milliseconds()
     for turn_id in sorted(turns):
-        yield _trace(turn_id, turns.pop(turn_id))
+        turn = turns.pop(turn_id)
+        yield _trace(turn_id, turn, one_turn, has_audio) if _has_final(turn) else turn_id

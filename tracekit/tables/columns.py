@@ -49,8 +49,11 @@ def _spellings(ours: str, others: Sequence[str]) -> Sequence[str]:
 
 
 def spelled_out(columns: Columns, required: Sequence[str]) -> str:
-    choices = ([s for name in names.split("|") for s in _spellings(name, columns[name])[:3]] for names in required)
-    return ", ".join(map(" or ".join, choices))
+    def spellings(names: list[str]) -> list[str]:
+        shown = 3 if len(names) == 1 else 1
+        return [spelling for name in names for spelling in _spellings(name, columns[name])[:shown]]
+
+    return ", ".join(" or ".join(spellings(names.split("|"))) for names in required)
 
 
 def missing_columns(found: Sequence[str], required: Sequence[str]) -> list[str]:

@@ -16,6 +16,7 @@ from tracekit.traces import Message
 _FLAGS = dict.fromkeys(("true", "1", "1.0", "yes", "y", "t"), True) | dict.fromkeys(
     ("false", "0", "0.0", "no", "n", "f"), False
 )
+_MISSING = frozenset(("NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None", "\\N"))
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")  # 1.250 and 1,250 are each two numbers, by locale.
 
 
@@ -45,12 +46,16 @@ class Row:
     def name(self, column: str) -> str | None:
         return self.text(column).strip() or None
 
+    def filled(self, column: str) -> str | None:
+        """The value, unless it is empty or what R, pandas, SQL or a spreadsheet writes for a missing one."""
+        return None if (value := self.name(column)) in _MISSING else value
+
     def label(self, column: str) -> str | None:
         """A name that is compared with others, so that an accent must have one spelling."""
         return (name := self.name(column)) and unicodedata.normalize("NFC", name)
 
     def number(self, column: str) -> float | None:
-        if (value := self.name(column)) is None:
+        if (value := self.filled(column)) is None:
             return None
         if self.any_locale and not _GROUPED.fullmatch(value):
             value = value.replace(",", ".")
@@ -64,11 +69,22 @@ class Row:
         raise self.error(f"{column} is {value[:40]!r}. Write a plain number, such as 1200 or 1.5.")
 
     def flag(self, column: str) -> bool | None:
-        if (value := self.name(column)) is None:
+        if (value := self.filled(column)) is None:
             return None
         if (flag := _FLAGS.get(value.lower())) is None:
             raise self.error(f"{column} is {value[:40]!r}. Write true or false, or 1 or 0.")
         return flag
+
+    def items(self, column: str) -> list[Any] | None:
+        """A list, which a CSV file holds as JSON."""
+        value = self.values.get(column)
+        if isinstance(value, list):
+            return value
+        if (text := self.filled(column)) is None:
+            return None
+        if not text.startswith("["):
+            raise self.error(f"{column} is {text[:40]!r}. Write a JSON list.")
+        return parse_json(text, self.path, self.line)
 
     def others(self, columns: Columns) -> dict[str, str]:
         """The plain values of the columns that are not among `columns`."""
@@ -81,14 +97,21 @@ class Row:
 
     def context(self, column: str = "context") -> tuple[Message, ...]:
         """Earlier messages: a list of {role, content}, that list as JSON, or the agent's line as text."""
-        value = self.values.get(column)
-        if not isinstance(value, list):
-            if not (line := self.name(column)):
+        if not isinstance(self.values.get(column), list):
+            if not (line := self.filled(column)):
                 return ()
             if not re.match(r"\[\s*[{\]]", line):
                 return (Message("assistant", line),)
-            value = parse_json(line, self.path, self.line)
         try:
-            return tuple(Message(str(item["role"]), str(item["content"] or "")) for item in value)
+            return tuple(Message(str(item["role"]), _content(item["content"])) for item in self.items(column) or ())
         except (KeyError, TypeError):
             raise self.error(f"{column} must be text or a list of {{role, content}}.") from None
+
+
+def _content(value: Any) -> str:
+    """A message's text. Chat APIs also give it as a list of parts, of which images and tool calls have none."""
+    if isinstance(value, list):
+        return " ".join(filter(None, map(_content, value)))
+    if isinstance(value, dict):
+        return _content(value.get("text") or value.get("transcript"))
+    return "" if value is None else str(value)
