@@ -62,7 +62,7 @@ def test_a_stopped_replay_resumes_to_the_same_rows(tmp_path, stop):
     wait_until(lambda: is_gone(worker))
     assert 1 <= len(pd.read_parquet("run/traces")) <= 2
 
-    (tmp_path / "run/traces/.part-0.parquet.0.draft").write_bytes(b"PAR1")  # As a kill in mid-write leaves.
+    (tmp_path / "run/traces/.part-0.parquet.0123abcd.draft").write_bytes(b"PAR1")  # As a kill in mid-write leaves.
     kept = len(pd.read_parquet("run/traces"))
     assert replay("run")["unchanged"] == kept
     replay("whole")

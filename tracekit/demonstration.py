@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import tracekit
 from tracekit import defaults
 from tracekit.files import PathLike, sample_folder
+from tracekit.run import ENTRY_KINDS, Run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 def demo(*, run: PathLike = defaults.RUN, on_step: Callable[[str, Any], None] | None = None) -> "pd.DataFrame":
     """Replay, label, train, score and report. Returns the score, with each step's summary in `attrs["summary"]`."""
+    Run(run).require_ours(*ENTRY_KINDS)
     steps: dict[str, Callable[[], pd.DataFrame]] = {
         "replay": lambda: tracekit.replay(sample_folder(), run=run),
         # Forty turns teach little, so the packaged sentences get more than their usual half.

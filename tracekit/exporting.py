@@ -6,23 +6,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pyarrow.parquet as pq
-from filelock import FileLock
 
 from tracekit import defaults
-from tracekit.detectors.card import read_card
 from tracekit.detectors.finding import Given, Reading, find_detectors
 from tracekit.detectors.text_models import NextTokenModel, Question
 from tracekit.errors import TracekitError
-from tracekit.files import PathLike, atomic_file, atomic_folder, sample_folder
-from tracekit.hub import CARD_FILE
-from tracekit.models.onnx_network import MODEL_FILE
+from tracekit.files import PathLike, atomic_folder, require_replaceable, sample_folder
 from tracekit.progress import log
 from tracekit.prompts import agent_line
 from tracekit.run import Run, result_frame
 from tracekit.scoring import eot_bench
 from tracekit.scoring.evaluation import Conditions, Evaluation
 from tracekit.scoring.tuning import BUDGETS
+from tracekit.store import write_parquet
 from tracekit.tables import read_rows
 from tracekit.training.examples import COLUMNS
 from tracekit.training.folder import save_card, with_tuned_policy
@@ -31,7 +27,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 DRIFT_TEXTS = 1000
-ONNX_FILES = {MODEL_FILE, f"{MODEL_FILE}.data", "tokenizer.json", "tokenizer_config.json", CARD_FILE, "README.md"}
 
 
 def export_eot_bench(
@@ -51,6 +46,9 @@ def export_eot_bench(
     """Write the predictions that eot-bench's `compute-metrics` takes, for the turns that `score` counts."""
     folder = Run(run)
     folder.header()
+    require_replaceable(Path(file), "predictions")
+    if Path(file).resolve().is_relative_to(folder.store.folder.resolve()):
+        raise TracekitError(f"{file} would be read as traces. Name a file outside {folder.store.folder}.")
     (found,) = find_detectors(detector or (), folder, Reading(recipe, prompt, tuple(answers), keep_punctuation))
     evaluation = Evaluation(folder, [found], Conditions(split, view, asr_latency_ms=asr_latency_ms, poll_ms=poll_ms))
     spans = eot_bench.find_spans(evaluation.timeline, evaluation.turns.scored)
@@ -61,8 +59,7 @@ def export_eot_bench(
     if seen := int((evaluation.turns.seen[found.name] & evaluation.turns.scored).sum()):
         log.warning("%s was trained or tuned on %d of these turns.", found.name, seen)
     table = eot_bench.predictions_table(evaluation.timeline, spans, eot_bench.predict(spans, evaluation.track(found)))
-    with atomic_file(Path(file)) as draft:
-        pq.write_table(table, draft)
+    write_parquet(table, Path(file), {"kind": "predictions"}, "predictions")
     summary = {"path": str(file), "detector": found.name, "split": evaluation.turns.split, "seen_turns": seen}
     return result_frame(
         table, summary | {"turns": len(np.unique(spans.turn)), "spans": len(spans.turn), "rows": len(table)}
@@ -84,15 +81,6 @@ def _drift_questions(detector: NextTokenModel, run: Run) -> list[Question]:
     return [question for question in questions if question[0]][:DRIFT_TEXTS] or [("hello", "")]
 
 
-def _check_target(target: Path) -> None:
-    """The folder is replaced whole, so it may hold nothing but an earlier export."""
-    if target.is_dir() and not any(target.iterdir()):
-        return
-    is_export = (target / CARD_FILE).exists() and {path.name for path in target.iterdir()} <= ONNX_FILES
-    if target.exists() and not (is_export and read_card(target).runtime == "onnx"):
-        raise TracekitError(f"{target} holds other files. Export to a new or empty folder.")
-
-
 def export_onnx(
     folder: PathLike, detector: PathLike | None = None, *, run: PathLike = defaults.RUN, int8: bool = False
 ) -> "pd.DataFrame":
@@ -102,19 +90,18 @@ def export_onnx(
     """
     import pandas as pd
 
-    source, target = Run(run), Path(folder).resolve()
+    source, target = Run(run), Path(folder)
     if detector is None and not source.detector.exists():
         raise TracekitError(f"{source.folder} has no detector yet. Run `tracekit train` first.")
     (original,) = find_detectors(detector or (), source, Reading())
     if not isinstance(original, NextTokenModel) or original.card.runtime != "torch":
         raise TracekitError(f"{original.name} cannot be exported. Give a folder that `tracekit train` wrote.")
-    _check_target(target)
+    require_replaceable(target, "onnx")
     from tracekit.models.onnx_export import write_onnx
 
     questions = _drift_questions(original, source)
     frame = pd.DataFrame({"text": [text for text, _ in questions], "original": original.ask(questions)})
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(target.with_name(f".{target.name}.write")), atomic_folder(target) as draft:
+    with atomic_folder(target, "onnx") as draft:
         log.info("Exporting %s.", original.name)
         del original.network
         write_onnx(original.torch_network(), draft, int8, original.card.max_tokens)

@@ -11,12 +11,20 @@ from filelock import FileLock, Timeout
 
 from tracekit.defaults import RUN
 from tracekit.errors import TracekitError
-from tracekit.files import PathLike, digest, file_digest, restored
+from tracekit.files import PathLike, digest, file_digest, require_replaceable, restored
 from tracekit.store import TraceStore, TraceWriter
 from tracekit.traces import Trace
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+# What a run holds, and the key of each in `ownership.KINDS`.
+ENTRY_KINDS = {
+    **{name: name for name in ("traces", "dataset", "training", "detector", "scores", "cache")},
+    "splits.parquet": "table",
+    "report.html": "report",
+}
 
 
 class Run:
@@ -27,6 +35,9 @@ class Run:
         self.store = TraceStore(self.folder / "traces")
         self.cache = self.folder / "cache"
         self.scores = self.folder / "scores"
+        self.splits = self.folder / "splits.parquet"
+        self.training = self.folder / "training"
+        self.report = self.folder / "report.html"
         self.speech_cache = self.folder / ".speech"
 
     @property
@@ -36,6 +47,11 @@ class Run:
     @property
     def detector(self) -> Path:
         return restored(self.folder / "detector")
+
+    def require_ours(self, *names: str) -> None:
+        """Raise if writing these entries of the run, such as "dataset", would harm a file that is not tracekit's."""
+        for name in names:
+            require_replaceable(self.folder / name, ENTRY_KINDS[name])
 
     def header(self) -> dict[str, Any]:
         """How the traces were made. Every step that needs traces passes through here."""
@@ -66,6 +82,8 @@ class Run:
     def lock(self, what: str, shard: tuple[int, int] | None = None) -> Iterator[None]:
         """Be the only writer of `what`, or of one of its shards. The lock dies with the process."""
         locks = self.folder / ".locks"
+        if what == "traces":
+            self.require_ours(what)
         locks.mkdir(parents=True, exist_ok=True)
         family = f"{what}.of-{shard[1] if shard else 1}."
         mine = FileLock(locks / f"{family}{shard[0] if shard else 0}", timeout=0)

@@ -8,6 +8,7 @@ from typing import Protocol
 import pyarrow as pa
 
 from tracekit.files import digest
+from tracekit.ownership import is_writable
 from tracekit.progress import log
 from tracekit.run import Run
 from tracekit.store import read_parquet, write_parquet
@@ -105,15 +106,15 @@ def _fill_short_sides(sides: dict[str, str], movable: Mapping[str, float]) -> No
 
 
 def run_splits(run: Run, turns: Sequence[Spoken]) -> Splits:
-    """The splits of a run's turns, remembered in its folder."""
-    path, earlier = run.folder / "splits.parquet", None
+    """The splits of a run's turns, remembered in its folder unless that is read-only."""
+    path, earlier = run.splits, None
     if path.exists():
         table, header = read_parquet(path, FORMAT_VERSION)
         earlier = Splits(header["by"], dict(zip(*table.to_pydict().values(), strict=True)), {})
     splits = split_turns(turns, earlier)
     if earlier and (moved := sum(splits.side.get(turn_id, side) != side for turn_id, side in earlier.side.items())):
         log.warning("%d turns changed sides, as new turns changed how the corpus divides. %s", moved, splits.explain())
-    if not earlier or (earlier.by, earlier.side) != (splits.by, splits.side):
+    if is_writable(run.folder) and (not earlier or (earlier.by, earlier.side) != (splits.by, splits.side)):
         table = pa.table({"id": list(splits.side), "split": list(splits.side.values())})
         write_parquet(table, path, {"format_version": FORMAT_VERSION, "by": splits.by})
     return splits

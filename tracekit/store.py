@@ -1,23 +1,21 @@
 """Traces on disk: Parquet parts in which each turn stands exactly once, whenever the writer is killed."""
 
 import json
-import os
 import shutil
 import time
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from filelock import FileLock
 
 from tracekit.errors import TracekitError, one_line, require_version
-from tracekit.files import atomic_file, atomic_folder, restored
+from tracekit.files import atomic_file, atomic_folder, finish_killed_swap, remove_dead_drafts, restored, write_lock
+from tracekit.ownership import has_our_name, refusal, require_ours
 from tracekit.traces import Clip, Message, Partial, Span, Trace
 
 FORMAT_VERSION = 1
@@ -45,20 +43,9 @@ SCHEMA = pa.schema(
 )
 
 
-@contextmanager
-def _writing(place: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        reason = os.strerror(error.errno) if error.errno else one_line(error)
-        shown = place.parent if place.name.startswith(".") else place  # A draft's name would tell nobody much.
-        raise TracekitError(
-            f"Cannot write to {shown}: {reason}. Earlier results are intact; mend this and run again."
-        ) from error
-
-
-def write_parquet(table: pa.Table, path: Path, header: dict[str, Any]) -> None:
-    with _writing(path.parent), atomic_file(path) as draft:
+def write_parquet(table: pa.Table, path: Path, header: dict[str, Any], kind: str = "table") -> None:
+    """Write `table` with `header` in its metadata. Only an earlier file of the same `kind` is replaced."""
+    with atomic_file(path, kind) as draft:
         pq.write_table(table.replace_schema_metadata({"tracekit": json.dumps(header)}), draft, compression="zstd")
 
 
@@ -106,7 +93,12 @@ class TraceStore:
         self.folder = folder
 
     def parts(self) -> list[Path]:
-        return sorted(restored(self.folder).glob("[!._]*.parquet"))
+        parts = sorted(restored(self.folder).glob("[!._]*.parquet"))
+        for part in parts:
+            # The name decides, because a user's filtered copy of a part still has our header.
+            if not has_our_name(part.name, "traces"):
+                raise refusal(part, "was not written by tracekit, and would be read as traces")
+        return parts
 
     def header(self) -> dict[str, Any] | None:
         """The format version, recognizer, settings and library versions; None while there are no traces."""
@@ -149,12 +141,11 @@ class TraceWriter:
         self.store, self.folder = store, store.folder
         self.header = {"format_version": FORMAT_VERSION, **header}
         # Shards may replace rows of the same part.
-        self.lock = FileLock(self.folder.with_name(".traces.write"))
+        self.lock = write_lock(self.folder)
         with self.lock:
-            for draft in self.folder.glob(".*.draft"):  # Written under this lock, so its writer is dead.
-                draft.unlink()
-            for role in ("draft", "old"):  # Of a `commit` that was killed. None runs beside another writer.
-                shutil.rmtree(self.folder.with_name(f".{self.folder.name}.{role}"), ignore_errors=True)
+            require_ours(self.folder, "traces")
+            remove_dead_drafts(self.folder)
+            finish_killed_swap(self.folder, "traces")
         self.homes: dict[str, Path] = {}
         for part in store.parts():
             ids = read_parquet(part, FORMAT_VERSION, ["id"])[0]["id"].to_pylist()
@@ -184,7 +175,7 @@ class TraceWriter:
     def commit(self, traces: Sequence[Trace], removed: Sequence[str]) -> None:
         """Make all of these changes or none, by swapping in a changed copy. Be the run's only writer."""
         if traces or removed:
-            with _writing(self.folder), atomic_folder(self.folder) as draft:
+            with atomic_folder(self.folder, "traces") as draft:
                 for part in self.store.parts():
                     shutil.copyfile(part, draft / part.name)
                 with TraceWriter(TraceStore(draft), self.header) as copy:

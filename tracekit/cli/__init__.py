@@ -3,6 +3,8 @@
 import logging
 import sys
 from importlib import import_module
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -32,11 +34,21 @@ class _Notices(logging.Handler):
         print(printable(record.getMessage()), file=sys.stderr)  # Looked up now: a progress bar replaces it.
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"tracekit {version('tracekit-eot')}")
+        raise typer.Exit
+
+
 def build_app() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
     @app.callback()
-    def tracekit() -> None:
+    def tracekit(
+        _: Annotated[
+            bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
+        ] = False,
+    ) -> None:
         """Train and score end-of-turn detectors on the partials that your recognizer really emits."""
 
     for name, module in COMMANDS.items():

@@ -37,6 +37,8 @@ def show_training(summary: Summary) -> None:
         )
     say_policy(summary["policy"], summary["budget"])
     say(f"Wrote {summary['detector']}.")
+    if summary["previous"]:
+        say(f"The previous detector is now {summary['previous']}.")
 
 
 def command(
@@ -44,6 +46,9 @@ def command(
         list[str] | None, Argument(help="Labelled files made elsewhere. Default: the run's dataset.")
     ] = None,
     run: options.RunFolder = defaults.RUN,
+    output: Annotated[
+        str | None, Option(metavar="DIR", help="Where to write the detector. Default: detector in the run.")
+    ] = None,
     recipe: Annotated[str, Option(help="yes-no, decision-tokens or eos.")] = "yes-no",
     method: Annotated[str | None, Option(help="lora, full or probe. Default: the recipe's.")] = None,
     base: Annotated[str, Option(help="Any causal language model.")] = defaults.LANGUAGE_MODEL,

@@ -56,6 +56,7 @@ def label(
         raise TracekitError("--format eos and --tokenizer NAME go together.")
     folder = Run(run)
     made_by = folder.header()
+    folder.require_ours("dataset", "splits.parquet")
     files = [Path(path) for path in ([clean] if isinstance(clean, str | os.PathLike) else clean)]
     with folder.lock("dataset"):
         traces_digest, traces = folder.traces_digest(), folder.traces()
@@ -83,7 +84,7 @@ def label(
             "audit": audit,
         }
         del rows
-        with atomic_folder(folder.dataset) as draft:
+        with atomic_folder(folder.dataset, "dataset") as draft:
             for split, table in tables.items():
                 write_parquet(table, draft / f"{split}.parquet", header)
             (draft / "README.md").write_text(dataset_card(header), encoding="utf-8")

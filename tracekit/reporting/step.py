@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tracekit import defaults
 from tracekit.errors import TracekitError, require_range
-from tracekit.files import PathLike, atomic_file
+from tracekit.files import PathLike, atomic_file, require_replaceable
 from tracekit.progress import log
 from tracekit.reporting.choices import choose
 from tracekit.reporting.explorer import listening_order, page_data, turn_records
@@ -33,16 +33,17 @@ def report(
     """
     require_range("--audio-turns", audio_turns, 0)
     folder = Run(run)
-    path = folder.folder / "report.html" if output is None else Path(output)
+    path = folder.report if output is None else Path(output)
     if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
         raise TracekitError(f"The report is an .html file, and {path} is not one. Name one with --output.")
+    require_replaceable(path, "report")
     results = Results(folder)
     (choices, opening), turns = choose(results), turn_records(results)
     most, lengths_ms = audio_turns if audio else 0, [turn["length_ms"] for turn in turns]
     sounds, unreadable = recordings(results.traces, lengths_ms, listening_order(choices, opening, most), most)
     command = score_commands(results)
     html = page_html(results, choices, opening, command, page_data(turns, choices), sounds).encode()
-    with atomic_file(path) as draft:
+    with atomic_file(path, "report") as draft:
         draft.write_bytes(html)
     if sounds:
         log.warning("Anyone who gets the report can hear the recordings in it. --no-audio leaves them out.")

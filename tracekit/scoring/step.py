@@ -11,7 +11,9 @@ from tracekit.detectors.baselines import BASELINES, Baseline
 from tracekit.detectors.finding import Given, Reading, find_detectors
 from tracekit.errors import TracekitError, require_range
 from tracekit.files import PathLike
+from tracekit.ownership import is_writable
 from tracekit.policy import Policy
+from tracekit.progress import log
 from tracekit.run import Run
 from tracekit.scoring import eot_bench
 from tracekit.scoring.evaluation import Conditions, Evaluation
@@ -55,6 +57,10 @@ def score(
     Policy(threshold or 0, delay_ms, timeout_ms)  # Refuses bad values before any model is loaded.
     folder, conditions = Run(run), Conditions(split, view, within, asr_latency_ms, poll_ms)
     folder.header()
+    if can_store := is_writable(folder.folder):
+        folder.require_ours("scores", "splits.parquet", *(["cache"] if cache else []))
+    elif cache:
+        raise TracekitError(f"{folder.folder} is read-only. Add --no-cache to score it without storing anything.")
     own_detector = own_detector_digest(folder)
     reading = Reading(recipe, prompt, tuple(answers), keep_punctuation)
     asked = find_detectors(detector, folder, reading)
@@ -99,7 +105,10 @@ def score(
         "traces": evaluation.traces_digest,
         "own_detector": own_detector,
     }
-    save_scores(folder, summary, figures, names)
+    if can_store:
+        save_scores(folder, summary, figures, names)
+    else:
+        log.warning("%s is read-only, so this score is not stored for `report` and `show`.", folder.folder)
     return score_frame(summary)
 
 

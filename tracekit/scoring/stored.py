@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from filelock import FileLock
 
 from tracekit.errors import TracekitError, require_version
 from tracekit.files import atomic_folder, file_digest, restored, write_json
@@ -57,7 +56,7 @@ def save_scores(run: Run, summary: Mapping[str, Any], figures: Mapping[str, Figu
                 }
             )
         )
-    with FileLock(run.folder / ".scores.write"), atomic_folder(run.scores) as draft:
+    with atomic_folder(run.scores, "scores") as draft:
         write_json(draft / "summary.json", header | dict(summary))
         write_parquet(pa.concat_tables(outcomes), draft / "turns.parquet", header)
         write_parquet(pa.concat_tables(probabilities), draft / "probabilities.parquet", header)

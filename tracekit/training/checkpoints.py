@@ -67,7 +67,7 @@ class Checkpoints:
             }
         metadata = {"job": self._job, "state": json.dumps([state.step, state.best_step, state.best_loss])}
         try:
-            with atomic_file(self._path) as draft:
+            with atomic_file(self._path, "checkpoint") as draft:
                 save_file(tensors, draft, metadata)
         except SafetensorError as error:
             raise TracekitError(f"Cannot write {self._path} ({one_line(error)}).") from None
