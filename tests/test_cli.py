@@ -1,11 +1,13 @@
 """The command line as a whole, and what it does to a run folder under faults."""
 
+import json
 import re
 import resource
 import shutil
 import signal
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
@@ -123,10 +125,44 @@ def test_a_stopped_label_spares_the_earlier_dataset(cli, tmp_path, stop, count):
         full = cli(
             "label", "--within", 0, code=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))
         )
-        assert "File too large" in full.stderr
+        assert "Cannot write" in full.stderr and "run/dataset/train.parquet: File too large" in full.stderr
     assert read_dataset(tracekit.Run(run)) == before
     pd.testing.assert_frame_equal(tracekit.label(run=run, within=0), tracekit.label(run=whole, within=0))
     assert not list(run.glob(".dataset.[do]*"))
+
+
+def test_a_stopped_report_names_its_path_and_leaves_no_draft_after_the_next(cli, tmp_path):
+    run = write_run(tmp_path / "run", conversations(12))
+    tracekit.score("timer", run=run)
+    full = cli("report", code=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000)))
+    assert "Cannot write run/report.html: File too large" in full.stderr
+    killed = STOPPED.format(count=1, stop=int(signal.SIGKILL)).replace('"dataset"', '"report.html"')
+    subprocess.run([sys.executable, "-c", killed, "report"], cwd=tmp_path)
+    assert list(run.glob(".*.draft")) and not (run / "report.html").exists()
+    tracekit.report(run=run)
+    assert not list(run.glob(".*.draft")) and (run / "report.html").exists()
+
+
+def test_a_read_only_run_is_scored_without_the_cache(tmp_path):
+    if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"]).returncode:
+        pytest.skip("needs a mount namespace of its own")
+    write_run(tmp_path / "run", conversations(12))
+
+    def score(*flags):
+        script = 'mount --bind run run && mount -o remount,bind,ro run && exec "$@"'
+        arguments = ["unshare", "-rm", "sh", "-c", script, "sh", sys.executable, "-m", "tracekit", "score", *flags]
+        return subprocess.run([*arguments, "--detector", "timer"], cwd=tmp_path, capture_output=True, text=True)
+
+    refused, scored = score(), score("--no-cache", "--json")
+    assert refused.returncode == 1 and "read-only. Add --no-cache" in refused.stderr
+    assert scored.returncode == 0 and "not stored" in scored.stderr
+    stored = tracekit.score("timer", run=tmp_path / "run").attrs["summary"]
+    assert json.loads(scored.stdout)["detectors"]["timer"]["gated"] == stored["detectors"]["timer"]["gated"]
+
+
+def test_the_version_is_the_projects(cli):
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert cli("--version").stdout == f"tracekit {version}\n"
 
 
 def test_the_wheel_has_the_sample_and_the_page(tmp_path):

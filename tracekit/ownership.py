@@ -88,7 +88,7 @@ KINDS = {
     "report": Kind(_is_report),
     "checkpoint": Kind(_is_checkpoint),
     "traces": Kind(_is_table, r"part-[0-9a-f-]+\.parquet", is_listed=False),
-    "cache": Kind(_is_table, r"[0-9a-f]{16}\.parquet", is_listed=False),
+    "cache": Kind(_is_table, r"[\w-]+\.parquet", is_listed=False),
     "training": Kind(_is_checkpoint, r"checkpoint[\w-]*\.safetensors", is_listed=False),
     "dataset": Kind(_is_dataset_file, r"(train|validation|test)\.parquet|README\.md"),
     "scores": Kind(_is_scores_file, r"summary\.json|(turns|probabilities)\.parquet"),
