@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,10 +23,12 @@ from report_runs import MARKUP, import_untimed, odd_turns, plain_turns, spoken, 
 from tracekit import TracekitError, plots
 from tracekit.cli import build_app
 from tracekit.reporting import sound
+from tracekit.reporting.audio_check import AudioCheck
 from tracekit.reporting.display import as_score
 from tracekit.reporting.naming import without_paths
 from tracekit.reporting.revisions import mark_revised
 from tracekit.text import words
+from ways_in import ENVIRONMENT, LOUDNESS, make_corpus, speech, write, write_jsonl
 
 COUNTS = ("right", "early", "missed", "interrupted", "latency_ms")
 PLUGIN = "def detect(moments):\n    return [(len(m.text) * 37 % 101) / 101 for m in moments]\n"
@@ -143,9 +146,50 @@ def test_recordings_are_announced_and_can_be_left_out(tmp_path, cli):
     assert embedded(tmp_path / "mail/page.html", "sounds") == {}
 
 
+def sounds_of(tmp_path, traces, lengths_ms):
+    check = AudioCheck(tracekit.Run(write_run(tmp_path / "run", traces[:1])))
+    return sound.recordings(traces, lengths_ms, range(len(traces)), len(traces), check)[0]
+
+
+def count_recordings(run):
+    tracekit.score("timer", run=run, split="all")
+    summary = tracekit.report(run=run).attrs["summary"]
+    return summary["recordings"], summary["unreadable_recordings"]
+
+
+@pytest.mark.parametrize("language", [None, "en"], ids=["from-the-corpus", "overridden"])
+def test_a_recording_that_was_replaced_is_not_embedded(tmp_path, monkeypatch, language):
+    monkeypatch.setenv("PYTHONPATH", ENVIRONMENT["PYTHONPATH"])
+    corpus, run = make_corpus(tmp_path / "calls", 3), tmp_path / "run"
+    rows = [{"file_name": f"turn-0{n}.opus", "language": "de" if n == 1 else None} for n in (1, 2, 3)]
+    write_jsonl(corpus / "metadata.jsonl", rows)
+    tracekit.replay(corpus, run=run, recognizer=LOUDNESS, workers=1, language=language)
+    (corpus / "turn-01.opus").touch()
+    (corpus / "turn-03.opus").rename(corpus / "turn-02.opus")  # Older than the traces, so only the digest tells.
+    assert count_recordings(run) == (1, 2)
+    assert list(embedded(run / "report.html", "sounds")) == ["0"]
+
+
+def test_each_turn_of_a_two_channel_call_is_checked(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", ENVIRONMENT["PYTHONPATH"])
+    call = np.concatenate([np.outer(speech(n), side) for n, side in [(1, [1, 0]), (4, [0, 1]), (14, [1, 0])]])
+    run = tmp_path / "run"
+    tracekit.replay(write(tmp_path / "call.wav", call), run=run, recognizer=LOUDNESS, workers=1, channel=0)
+    assert count_recordings(run) == (2, 0)
+    write(tmp_path / "call.wav", call * 0.99)
+    assert count_recordings(run) == (0, 2)
+
+
+def test_without_a_digest_a_recording_newer_than_the_traces_is_not_embedded(tmp_path):
+    clips = [tone(tmp_path / f"{n}.wav", seconds=0.5) for n in range(2)]
+    run = write_run(tmp_path / "run", [replace(t, audio=clip) for t, clip in zip(plain_turns(2), clips, strict=True)])
+    os.utime(clips[0].path, (time.time() + 5,) * 2)
+    assert count_recordings(run) == (1, 1)
+
+
 def test_embedded_sound_is_the_turn_alone_and_in_time(tmp_path):
     clip = tone(tmp_path / "call.wav", seconds=20, from_s=11)._replace(start_ms=10_000)
-    found, _ = sound.recordings([spoken("turn", "a b", audio=clip)], [2000], [0], 1)
+    found = sounds_of(tmp_path, [spoken("turn", "a b", audio=clip)], [2000])
     with av.open(io.BytesIO(base64.b64decode(found[0]["mp3"]))) as container:
         samples = np.concatenate([frame.to_ndarray()[0] for frame in container.decode(audio=0)])
     assert len(samples) / 16 == pytest.approx(2000, abs=40)
@@ -156,7 +200,7 @@ def test_embedded_sound_is_the_turn_alone_and_in_time(tmp_path):
 def test_long_recordings_stop_at_the_allowance(tmp_path, monkeypatch):
     monkeypatch.setattr(sound, "LEAST_TOTAL_MS", 0)
     traces = [spoken("turn", "a b", audio=tone(tmp_path / "long.wav", seconds=20))] * 3
-    assert list(sound.recordings(traces, [20_000, 20_000, 3000], range(3), 3)[0]) == [0, 2]
+    assert list(sounds_of(tmp_path, traces, [20_000, 20_000, 3000])) == [0, 2]
 
 
 def test_missing_or_stale_scores_keep_the_old_page(tmp_path):

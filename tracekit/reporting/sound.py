@@ -10,6 +10,7 @@ import numpy as np
 from tracekit.corpus.audio import SAMPLE_RATE, SAMPLES_PER_MS, load_audio
 from tracekit.errors import TracekitError
 from tracekit.progress import log
+from tracekit.reporting.audio_check import AudioCheck
 from tracekit.traces import Clip, Trace
 
 BITS_PER_S = 24_000
@@ -47,9 +48,9 @@ def _recording(clip: Clip, length_ms: int) -> dict[str, Any]:
 
 
 def recordings(
-    traces: Sequence[Trace], lengths_ms: Sequence[int], wanted: Iterable[int], most: int
+    traces: Sequence[Trace], lengths_ms: Sequence[int], wanted: Iterable[int], most: int, check: AudioCheck
 ) -> tuple[dict[int, dict[str, Any]], int]:
-    """The sound of the first `most` wanted turns that fit, and the number that could not be read."""
+    """The sound of the first `most` wanted turns that fit, and the number whose audio is unreadable or changed."""
     found: dict[int, dict[str, Any]] = {}
     errors, left_ms = [], max(most * MS_PER_TURN, LEAST_TOTAL_MS)
     for turn in wanted:
@@ -57,10 +58,13 @@ def recordings(
             break
         if (clip := traces[turn].audio) and lengths_ms[turn] <= left_ms:
             try:
+                check.require_unchanged(traces[turn], clip)
                 found[turn] = _recording(clip, lengths_ms[turn])
                 left_ms -= found[turn]["length_ms"]
             except (TracekitError, OSError) as error:
                 errors.append(str(error))
     if errors:
         log.warning("%d turns are shown without their sound. The first: %s", len(errors), errors[0])
+    if unchecked := sum(not traces[turn].input_digest for turn in found):
+        log.warning("%d turns have no digest of their audio, so only the times of their files were checked.", unchecked)
     return found, len(errors)

@@ -10,6 +10,7 @@ from tracekit import defaults
 from tracekit.errors import TracekitError, require_range
 from tracekit.files import PathLike, atomic_file, require_replaceable
 from tracekit.progress import log
+from tracekit.reporting.audio_check import AudioCheck
 from tracekit.reporting.choices import choose
 from tracekit.reporting.explorer import listening_order, page_data, turn_records
 from tracekit.reporting.naming import score_commands
@@ -40,7 +41,8 @@ def report(
     results = Results(folder)
     (choices, opening), turns = choose(results), turn_records(results)
     most, lengths_ms = audio_turns if audio else 0, [turn["length_ms"] for turn in turns]
-    sounds, unreadable = recordings(results.traces, lengths_ms, listening_order(choices, opening, most), most)
+    wanted = listening_order(choices, opening, most)
+    sounds, unreadable = recordings(results.traces, lengths_ms, wanted, most, AudioCheck(folder))
     command = score_commands(results)
     html = page_html(results, choices, opening, command, page_data(turns, choices), sounds).encode()
     with atomic_file(path, "report") as draft:
