@@ -6,6 +6,7 @@ import pytest
 
 import tracekit
 from tracekit import TracekitError
+from tracekit.recognizers.command import split_command
 from ways_in import make_corpus, traces, write_jsonl
 
 # It counts bytes. A turn's language asks for a fault.
@@ -74,3 +75,13 @@ def test_a_fault_fails_its_turn_with_the_programs_message(tmp_path, recognizer):
 def test_a_command_that_cannot_run_is_refused_at_once(tmp_path, words, message):
     with pytest.raises(TracekitError, match=message):
         tracekit.replay(make_corpus(tmp_path, 1), run=tmp_path / "run", recognizer=f"command:{words}")
+
+
+def test_a_quoted_path_loses_its_quotes_and_on_windows_keeps_its_backslashes():
+    line = r""" "C:\Program Files\asr.exe" --model="D:\my models" C:\O'Brien\#1 """
+    assert split_command(line, windows=True) == [
+        r"C:\Program Files\asr.exe",
+        r"--model=D:\my models",
+        r"C:\O'Brien\#1",
+    ]
+    assert split_command(r"'my asr' a\ b #1", windows=False) == ["my asr", "a b", "#1"]

@@ -1,7 +1,12 @@
+import json
+from dataclasses import replace
+
+import pandas as pd
 import pytest
 
 import tracekit
 from tracekit import TracekitError
+from tracekit.logs.events import read_events
 from ways_in import make_corpus, traces, write_jsonl
 
 HEADER = "id,time_ms,text,is_final\n"
@@ -97,6 +102,64 @@ def test_a_turn_may_go_on_in_the_next_file_but_not_end_twice(tmp_path):
     (tmp_path / "logs/3.csv").write_text(HEADER + "a,300,again,1\n")
     with pytest.raises(TracekitError, match="already ended in"):
         tracekit.import_logs("logs")
+
+
+def test_speech_lists_give_the_pauses(tmp_path):
+    rows = [
+        {"id": 1, "time_ms": 600, "text": "set a", "speech": [{"start_ms": 100, "end_ms": 400}]},
+        {"id": 1, "time_ms": 700, "speech": [{"start_ms": 100, "end_ms": 500}]},
+        {"id": 1, "time_ms": 1900, "text": "Set a timer.", "is_final": 1, "speech": [{"start": 1.2, "end": 1.5}]},
+    ]
+    with pytest.raises(TracekitError, match=r"line 3: speech must be a list of \{start_ms, end_ms\}"):
+        tracekit.import_logs(write_jsonl(tmp_path / "log.jsonl", rows))
+    rows[2]["speech"] = [{"start_s": 1.2, "end_s": 1.5}]
+    tracekit.import_logs(write_jsonl(tmp_path / "log.jsonl", rows))
+    trace = traces("run")["1"]
+    assert (trace.speech, trace.pauses, len(trace.partials)) == (((100, 500), (1200, 1500)), [(500, 1200)], 1)
+
+    pd.DataFrame([row | {"speech": json.dumps(row["speech"])} for row in rows]).to_csv("log.csv", index=False)
+    pd.DataFrame(rows).to_parquet("log.parquet")
+    for name in ("log.csv", "log.parquet"):
+        tracekit.import_logs(name, run=f"{name}.run")
+        assert replace(traces(f"{name}.run")["1"], corpus=trace.corpus) == trace
+
+
+@pytest.mark.parametrize(
+    "rows, speech",
+    [
+        ("100,,,1 600,go,,1 700,,,0 1200,,,1 1500,,,0 1900,Go.,1,", ((100, 700), (1200, 1500))),
+        ("600,go,, 700,,,0 1200,,,1 1500,,,0 1900,Go.,1,0", ((0, 700), (1200, 1500))),
+        ("100,,,1 600,go,, 900,Go.,1,", ((100, 900),)),
+        ("600,go,,0 900,Go.,1,0", None),
+    ],
+    ids=["whole", "begins in speech", "ends in speech", "never heard"],
+)
+def test_speaking_flags_give_the_pauses_and_no_partials(rows, speech):
+    load("id,time_ms,text,is_final,speaking\n" + "".join(f"a,{row}\n" for row in rows.split()))
+    trace = traces("run")["a"]
+    assert (trace.speech, trace.partials) == (speech, ((600, "go", None),))
+
+
+def test_real_meetings_keep_their_pauses_speakers_and_context(data):
+    tracekit.import_logs(data / "meetings/events.jsonl.gz")
+    found = traces("run").values()
+    assert (len(found), sum(len(t.pauses) for t in found), len({t.speaker for t in found})) == (9118, 5714, 52)
+    assert all(trace.speech and trace.context for trace in found)
+
+
+def test_text_that_starts_afresh_after_a_final_is_refused_or_joined(tmp_path):
+    log = HEADER + "1,600,book a,0\n1,1200,Book a table,1\n1,1800,for two,0\n1,2400,for two at eight.,1\n"
+    with pytest.raises(TracekitError, match=r"afresh after its final 'Book a table'.*--one-turn.*id of its own"):
+        load(log)
+    (trace,) = read_events([tmp_path / "log.csv"], one_turn=True)
+    assert trace.final == "Book a table for two at eight."
+    assert trace.partials[-1] == (1800, "Book a table for two", "Book a table")
+
+
+@pytest.mark.parametrize("rows", ["1,900,book a cable,1\n1,2400,Book a table for 2.,1", "1,900,two,1\n1,990,2.,1"])
+def test_a_final_may_be_revised(rows):
+    load(HEADER + rows)
+    assert traces("run")["1"].final.endswith("2.")
 
 
 def test_a_corpus_adds_speech_times(tmp_path):

@@ -118,6 +118,35 @@ def test_lhotse_starts_are_relative_to_the_cut(tmp_path):
     assert "never run" in turns["b"].problem and "only files" in turns["c"].problem
 
 
+@pytest.mark.parametrize("named", ["", "manifests/x_recordings_dev.jsonl", "manifests/x_supervisions_dev.jsonl"])
+def test_lhotse_supervisions_find_their_recordings(tmp_path, named):
+    write(tmp_path / "download/call.wav", speech(3))
+    source = {"type": "file", "channels": [0], "source": "download/call.wav"}
+    write_jsonl(tmp_path / "manifests/x_recordings_dev.jsonl", [{"id": "r", "sources": [source]}])
+    said = {"id": "u", "recording_id": "r", "start": 0.5, "duration": 2, "text": "hej", "speaker": "s"}
+    supervisions = write_jsonl(tmp_path / "manifests/x_supervisions_dev.jsonl", [said | {"language": "Swedish"}])
+    (turn,) = read(tmp_path / named).values()
+    assert (turn.reference, turn.speaker, turn.language, turn.dialogue) == ("hej", "s", "sv", "r")
+    assert turn.audio[:3] == (str(tmp_path / "download/call.wav"), 500, 2500)
+    write_jsonl(supervisions, [said | {"recording_id": "q"}])
+    with pytest.raises(TracekitError, match=r"line 1: x_recordings_dev\.jsonl has no recording 'q'"):
+        read(tmp_path / named)
+
+
+@pytest.mark.parametrize("named", ["", "ss-corpus-en.tsv"])
+def test_spontaneous_speech_keeps_speakers_text_and_the_question(tmp_path, named):
+    make_corpus(tmp_path / "audios", 2)  # The second is a reported clip, which the main table leaves out.
+    (tmp_path / "ss-reported-audios-en.tsv").write_text("client_id\taudio_file\nc2\tturn-02.opus\n")
+    (tmp_path / "ss-corpus-en.tsv").write_text(
+        "client_id\taudio_id\taudio_file\tduration_ms\tprompt\ttranscription\tlanguage\tsplit\n"
+        'c1\t1\tturn-01.opus\t3100\tWhat do you cook?\t"Soup, mostly\tEnglish\tunassigned\n'
+    )
+    (turn,) = read(tmp_path / named).values()
+    assert (turn.id, turn.speaker, turn.reference, turn.language) == ("turn-01", "c1", '"Soup, mostly', "en")
+    assert turn.context == (("assistant", "What do you cook?"),)
+    assert turn.audio[:3] == (str(tmp_path / "audios/turn-01.opus"), 0, None)
+
+
 def test_parquet_with_the_sound_inside_beside_it_or_decoded(tmp_path):
     make_corpus(tmp_path / "elsewhere", 1, first=3)
     sounds = [cell(1, "one.opus"), cell(2), {"bytes": None, "path": "elsewhere/turn-03.opus"}]
@@ -143,11 +172,14 @@ def test_eot_bench_rows_keep_their_spans_and_messages(tmp_path):
         "messages": [{"role": "assistant", "content": "Yes?"}],
     }
     holds_only = row | {"id": "r2", "silence_spans": [spans[0] | {"label": "hold"}]}
+    two_ends = row | {"id": "r3", "silence_spans": [span | {"label": "eot"} for span in spans]}
     (tmp_path / "data/en").mkdir(parents=True)
-    pq.write_table(pa.Table.from_pylist([row, holds_only]), tmp_path / "data/en/validation.parquet")
+    pq.write_table(pa.Table.from_pylist([row, holds_only, two_ends]), tmp_path / "data/en/validation.parquet")
     summary = tracekit.replay(tmp_path / "data", run=tmp_path / "run", recognizer=LOUDNESS).attrs["summary"]
-    assert "not holds followed by one eot" in "".join(summary["failed"].values())
-    trace = traces(tmp_path / "run")["r1"]
+    assert list(summary["failed"]) == ["en/r3"] and "the last may be an eot" in summary["failed"]["en/r3"]
+    trace, unfinished = traces(tmp_path / "run").values()
+    assert trace.has_end and not unfinished.has_end
+    assert (unfinished.speech, unfinished.audio.end_ms) == (((250, 1200),), 1850) and unfinished.partials
     assert trace.speech == ((250, 1200), (1850, 2300), (2410, 2900))
     assert (trace.reference, trace.context) == ("Tell Maria", (("assistant", "Yes?"),))
     assert json.loads(trace.extra["silence_spans"]) == [

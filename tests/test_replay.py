@@ -7,6 +7,7 @@ import pytest
 
 import tracekit
 from tracekit import TracekitError
+from tracekit.store import TraceWriter
 from ways_in import ENVIRONMENT, FAST, LOUDNESS, make_corpus, quiet, speech, traces, write, write_jsonl
 
 COUNTER = "recognizers_for_tests:Counter"
@@ -41,6 +42,21 @@ def test_a_short_file_gets_its_tail_unless_the_gate_is_off(tmp_path):
     replay(recognizer=COUNTER, tail_ms=5000, vad=False, run="plain")
     assert int(traces("run")["a"].final) == (traces("run")["a"].speech_end_ms + 5000) * 16
     assert int(traces("plain")["a"].final) == len(speech(1))
+
+
+def test_without_the_gate_a_recording_is_decoded_though_no_speech_is_found(tmp_path):
+    write(tmp_path / "calls/a.wav", quiet(1))
+    replay(recognizer=COUNTER, vad=False, pause_decode=True)
+    trace = traces("run")["a"]
+    assert (trace.final, len(trace.partials), trace.speech) == ("16000", 3, None)
+
+    replay(vad=False, run="wordless")
+    silent = traces("wordless")["a"]
+    assert silent.is_silent and counts(replay(vad=False, run="wordless")) == (0, 1, 0)
+    store = tracekit.Run("wordless").store
+    with TraceWriter(store, store.header()) as writer:
+        writer.add([replace(silent, stream_start_ms=None)])  # As 0.1.0 stored it, without decoding.
+    assert counts(replay(vad=False, run="wordless")) == (1, 0, 0)
 
 
 def test_pause_decode_adds_a_partial_200_ms_into_each_silence(tmp_path):
@@ -106,6 +122,50 @@ def test_a_moved_corpus_is_not_replayed_again(tmp_path):
     assert traces("run")["turn-01"].audio.path == str(tmp_path / "moved/turn-01.opus")
 
 
+def test_a_deleted_recording_is_mentioned_until_its_turns_are_dropped(tmp_path, cli):
+    corpus = make_corpus(tmp_path / "calls", 3)
+    make_corpus(tmp_path / "more", 1, first=4)
+    replay()
+    replay("more", append=True)
+    assert replay(limit=1)["missing"] == replay(shard=(0, 2))["missing"] == []
+    (corpus / "turn-02.opus").unlink()
+    shutil.rmtree(tmp_path / "more")
+    corpus.rename(tmp_path / "moved")
+    assert replay("moved")["missing"] == ["turn-02"]
+    assert "'turn-02'. They stay in the run" in " ".join(cli("replay", "moved", *FAST).stderr.split())
+    assert "1 turns were dropped" in cli("replay", "moved", *FAST, "--drop-missing").stdout
+    assert sorted(traces("run")) == ["turn-01", "turn-03", "turn-04"]
+
+
+def test_a_deleted_file_that_the_manifest_still_lists_is_dropped_with_all_its_turns(tmp_path):
+    write(tmp_path / "calls/a.wav", np.concatenate([speech(2), quiet(3), speech(2)]))
+    write_jsonl(tmp_path / "calls/metadata.jsonl", [{"file_name": "a.wav"}])
+    assert replay(split_at_ms=2000)["missing"] == []
+    (tmp_path / "calls/a.wav").unlink()
+    assert replay(split_at_ms=2000, drop_missing=True)["dropped"] == ["a/0001", "a/0002"]
+    assert not list(tracekit.Run("run").store)
+
+
+def test_outside_a_clone_the_packaged_sample_is_replayed_and_named(tmp_path, cli):
+    assert "packaged sample" in " ".join(cli("replay", *FAST, "--limit", 1).stderr.split())
+    assert "No corpus at corpora" in cli("replay", "corpora", *FAST, code=1).stderr
+    make_corpus(tmp_path / "corpora", 1, first=5)
+    replay(None, run="own")
+    assert list(traces("own")) == ["turn-05"]
+
+
+def test_a_run_that_stored_a_language_by_name_goes_on(tmp_path):
+    make_corpus(tmp_path / "calls", 1)
+    replay(language="Swedish")
+    store = tracekit.Run("run").store
+    header = store.header()
+    assert header["settings"]["language"] == traces("run")["turn-01"].language == "sv"
+    header["settings"]["language"] = "swedish"  # As 0.1.0 stored it.
+    with TraceWriter(tracekit.Run("old").store, header) as writer:
+        writer.add(store)
+    assert counts(replay(language="Swedish", run="old")) == (0, 1, 0)
+
+
 def test_bad_files_are_reported_and_the_rest_are_done(tmp_path, cli):
     corpus = make_corpus(tmp_path / "calls", 1)
     write(corpus / "hiss.wav", np.random.default_rng(0).normal(0, 0.01, 32_000))
@@ -136,7 +196,8 @@ def test_a_plug_in_loads_from_the_current_folder_and_takes_options(tmp_path, cli
     )
     (tmp_path / "mine.py").write_text(source)
     arguments = ("replay", "calls", "--recognizer", "mine:Echo", "--option", "word=ha", "--option", "times=2")
-    cli(*arguments)
+    assert "Not checked" not in cli(*arguments).stderr
+    assert "Not checked: the weights" in " ".join(cli(*arguments).stderr.split())
     assert traces("run")["turn-01"].final == "haha"
     (tmp_path / "mine.py").write_text(source.replace("word * times", "word"))
     assert "was made with code" in cli(*arguments, code=1).stderr

@@ -33,11 +33,15 @@ def parse_options(pairs: list[str] | None) -> dict[str, Any]:
 
 def show_replay(summary: Summary) -> None:
     say(f"{summary['replayed']} replayed, {summary['unchanged']} already done, {len(summary['failed'])} failed.")
+    if summary["dropped"]:
+        say(f"{len(summary['dropped'])} turns were dropped, because the corpus no longer has their recordings.")
     show_lag(summary)
 
 
 def command(
-    corpus: Annotated[str, Argument(help="A recording, a folder or a manifest.")] = defaults.CORPUS,
+    corpus: Annotated[
+        str | None, Argument(help="A recording, a folder or a manifest. Default: ./corpora, or the packaged sample.")
+    ] = None,
     run: RunFolder = defaults.RUN,
     recognizer: Annotated[
         str,
@@ -52,7 +56,9 @@ def command(
     ] = None,
     model: Annotated[str, Option(help="A Whisper name, folder or repository.")] = defaults.WHISPER,
     final_model: Annotated[str | None, Option(help="Another Whisper for the final transcript.")] = None,
-    language: Annotated[str | None, Option(help="Else the corpus's, else detected for each turn.")] = None,
+    language: Annotated[
+        str | None, Option(help="A language code or name, such as en. Default: from the corpus, or detected.")
+    ] = None,
     step_ms: Annotated[int, Option(help="Audio between two decodes.")] = defaults.STEP_MS,
     tail_ms: Annotated[int, Option(help="How long to go on after the end of speech.")] = defaults.TAIL_MS,
     vad: Annotated[bool, Option(help="Open the stream at the first speech, and add the tail.")] = True,
@@ -70,6 +76,9 @@ def command(
     limit: Annotated[int | None, Option(help="Only the first turns, by id.")] = None,
     workers: Annotated[int | None, Option(help="Default: one per core.")] = None,
     append: Append = False,
+    drop_missing: Annotated[
+        bool, Option("--drop-missing", help="Remove the turns whose recordings the corpus no longer has.")
+    ] = False,
     shard: Annotated[str | None, Option(metavar="I/N", help="Replay one of N shares, counted from 0.")] = None,
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="Replay on this Ray cluster.")] = None,
     as_json: AsJson = False,

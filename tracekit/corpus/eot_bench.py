@@ -11,7 +11,10 @@ from tracekit.traces import Span
 
 
 def with_silences(turn: Turn, row: Row) -> Turn:
-    """The turn with speech wherever the row has no silence, so that its gaps are the benchmark's holds."""
+    """The turn with speech wherever the row has no silence, so that its gaps are the benchmark's holds.
+
+    The audio stops with the last silence. Where that is a hold, the turn's trace has `has_end` False.
+    """
     given, words = row.values["silence_spans"] or [], row.values.get("words") or []
     try:
         silences = [
@@ -27,8 +30,9 @@ def with_silences(turn: Turn, row: Row) -> Turn:
     except (KeyError, TypeError, ValueError, OverflowError, AttributeError):
         raise row.error("silence_spans must be a list of {start, end}, and words of {word, start}.") from None
     ordered = sorted(silences, key=lambda silence: silence["start_ms"])
-    if [silence["label"] for silence in ordered] != ["hold"] * (len(ordered) - 1) + ["eot"]:
-        return replace(turn, problem="its silence_spans are not holds followed by one eot, so it is not one turn.")
+    labels = [silence["label"] for silence in ordered]
+    if not labels or labels[-1] not in ("hold", "eot") or any(label != "hold" for label in labels[:-1]):
+        return replace(turn, problem="its silence_spans must be holds, of which the last may be an eot.")
     edges = [silence[edge] for silence in ordered for edge in ("start_ms", "end_ms")]
     if edges != sorted(edges) or edges[0] < 0:
         return replace(turn, problem="its silence_spans overlap or run backwards.")

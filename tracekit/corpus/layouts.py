@@ -10,8 +10,8 @@ from pathlib import Path
 from tracekit.corpus.audio import AUDIO_SUFFIXES
 from tracekit.corpus.folder import read_librispeech, read_recording
 from tracekit.corpus.kaldi import read_kaldi
-from tracekit.corpus.lhotse import read_lhotse
-from tracekit.corpus.manifest import COLUMNS, read_manifest
+from tracekit.corpus.lhotse import pair_of, read_lhotse, read_lhotse_pair
+from tracekit.corpus.manifest import COLUMNS, is_spontaneous_speech, read_manifest
 from tracekit.corpus.parquet import read_sound_parquet, sound_columns
 from tracekit.corpus.turn import Turn
 from tracekit.errors import TracekitError
@@ -36,7 +36,9 @@ def _toolkit(path: Path) -> str | None:
 def _read_table(path: Path, columns: Columns) -> Iterable[Turn]:
     if table_suffix(path) == ".parquet" and sound_columns(path):
         return read_sound_parquet(path, columns)
-    return read_lhotse(path) if _toolkit(path) == "lhotse" else read_manifest(path, columns)
+    if _toolkit(path) == "lhotse":
+        return read_lhotse(path)
+    return read_lhotse_pair(*pair) if (pair := pair_of(path)) else read_manifest(path, columns)
 
 
 def _is_named_manifest(path: Path, columns: Columns) -> bool:
@@ -60,7 +62,11 @@ def _manifests(folder: Path, names: list[str], columns: Columns) -> list[Path]:
         for splits in (["validated.tsv"], COMMON_VOICE_SPLITS):
             if found := [path for path in tables if path.name in splits]:
                 return found
-    return [path for path in tables if (sound_columns(path) if path.suffix == ".parquet" else _toolkit(path))]
+    return (
+        [path for path in tables if is_spontaneous_speech(path)]
+        or [path for path in tables if (sound_columns(path) if path.suffix == ".parquet" else _toolkit(path))]
+        or sorted({pair[1] for path in tables if (pair := pair_of(path))})
+    )
 
 
 def _read_folder(root: Path, columns: Columns) -> Iterator[Turn]:

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from tracekit.corpus.turn import Turn, language_code, locate
-from tracekit.tables import Columns, Row, plain_name, read_lines, read_rows, table_suffix
+from tracekit.tables import Columns, Named, Row, plain_name, read_lines, read_rows, table_suffix
 from tracekit.tables.times import ABSOLUTE_UNITS, Time, UnitCheck, name_the_unit, read_time, time_columns
 from tracekit.traces import Clip
 
@@ -77,24 +77,35 @@ def describe(row: Row, turn_id: str, audio: Clip) -> Turn:
         dialogue=row.label("dialogue"),
         reference=row.name("reference"),
         context=row.context(),
-        extra=row.others(COLUMNS),
+        extra=row.others({**COLUMNS, "silence_spans": ()}),  # Scoring reads that key as eot_bench.py writes it.
         is_one_turn=audio.end_ms is not None,
         origin=f"{row.path}, line {row.line}",
     )
 
 
+def is_spontaneous_speech(path: Path) -> bool:
+    """Whether it is the main table of a Common Voice Spontaneous Speech release."""
+    return path.match("ss-corpus-*.tsv") and (path.parent / "audios").is_dir()
+
+
 def read_manifest(path: Path, columns: Columns) -> Iterator[Turn]:
     folder = path.parent.resolve()
     head = "" if table_suffix(path) == ".parquet" else "".join(islice(read_lines(path), 5))
-    common_voice = "clientid" in plain_name(head[:500]) and (folder / "clips").is_dir()
+    is_answers = is_spontaneous_speech(path)  # Each recording is one answer to the question in `prompt`.
+    clips = folder / ("audios" if is_answers else "clips")
+    common_voice = "clientid" in plain_name(head[:500]) and clips.is_dir()
+    if is_answers and not isinstance(columns["context"], Named):
+        columns = {**columns, "context": ("prompt",)}
     nemo, units = "audio_filepath" in head, UnitCheck()
     for row in read_rows(path, columns, ["file_name"], quoted=not common_voice):
         if (name := row.name("file_name")) is None:
             raise row.error("file_name is empty.")
         relative = PurePosixPath(name.replace("\\", "/"))
-        place = folder / "clips" / relative if common_voice and "/" not in name else folder / relative
+        place = clips / relative if common_voice and "/" not in name else folder / relative
         audio = Clip(locate(name, folder) if nemo else str(place), *read_times(row, units) or (0, None))
         recording = str(relative).removesuffix(relative.suffix)
         turn = describe(row, f"{recording}@{audio.start_ms}" if audio.start_ms else recording, audio)
-        yield replace(turn, dialogue=turn.dialogue or recording) if turn.is_one_turn else turn
+        if turn.is_one_turn:
+            turn = replace(turn, dialogue=turn.dialogue or recording)
+        yield replace(turn, is_one_turn=True) if is_answers else turn
     units.require_milliseconds()

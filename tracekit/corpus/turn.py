@@ -3,16 +3,12 @@
 import os
 import re
 import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from tracekit.traces import Clip, Message, Span
-
-_LANGUAGE_NAMES = {
-    "arabic": "ar", "chinese": "zh", "dutch": "nl", "english": "en", "french": "fr", "german": "de",
-    "hindi": "hi", "indonesian": "id", "italian": "it", "japanese": "ja", "korean": "ko", "mandarin": "zh",
-    "polish": "pl", "portuguese": "pt", "russian": "ru", "spanish": "es", "turkish": "tr", "ukrainian": "uk",
-}  # fmt: skip
 
 NEVER_RUN = "this entry is a command, and commands are never run. Give a path."
 
@@ -41,9 +37,21 @@ def locate(name: str, folder: Path) -> str:
     return str(next((base / name for base in bases if os.path.isfile(base / name)), folder / name))
 
 
+@lru_cache(maxsize=1024)
 def language_code(name: str | None) -> str | None:
-    """`en-US`, `EN` and `English` are all `en`."""
-    if not name:
-        return None
-    code = re.split(r"[\W_]", unicodedata.normalize("NFKC", name).strip().lower())[0]
-    return _LANGUAGE_NAMES.get(code, code) or None
+    """The shortest code of a language: `en-US`, `eng` and `English` are all `en`, and `cmn` is `zh`.
+
+    Two-letter codes stay as they are, since recognizers differ on which of `tl` and `fil` they take.
+    So does a word that names no language, such as `multi`, which may mean something to a recognizer.
+    """
+    name = unicodedata.normalize("NFKC", name or "").strip().lower()
+    first = re.split(r"[\W_]", name)[0]
+    is_tag = first.isascii() and len(first) <= 3 and " " not in name
+    if not first or (is_tag and len(first) < 3):
+        return first or None
+    import langcodes  # Here, because most corpora have two-letter codes and need not wait for its tables.
+
+    with suppress(LookupError, ValueError):
+        language = langcodes.Language.get(first) if is_tag else langcodes.find(name)
+        return language.prefer_macrolanguage().language
+    return first if first == name or is_tag else language_code(first)

@@ -8,6 +8,7 @@ from tracekit.corpus.turn import language_code
 from tracekit.errors import TracekitError
 from tracekit.files import sample_folder
 from tracekit.tables import TABLE_SUFFIXES, Columns, Row, read_lines, read_rows, table_suffix
+from tracekit.tables.row import FLAGS
 from tracekit.text import words
 from tracekit.traces import Message, Trace
 
@@ -17,8 +18,8 @@ COLUMNS: Columns = {
     "language": ("lang", "locale"),
     "label": (),
 }
-_COMPLETE = ("complete", "completed", "finished", "done", "end", "eot", "eou", "eos", "positive", "true", "yes", "1")
-_UNFINISHED = ("incomplete", "unfinished", "partial", "hold", "wait", "continue", "negative", "false", "no", "0")
+_LABELS = dict.fromkeys(("complete", "completed", "finished", "done", "end", "eot", "eou", "positive"), True)
+_LABELS |= dict.fromkeys(("incomplete", "unfinished", "partial", "hold", "wait", "continue", "negative"), False)
 
 
 class Sentence(NamedTuple):
@@ -36,13 +37,13 @@ def _rows(path: Path) -> Iterator[Row]:
 
 def _is_complete(row: Row) -> bool:
     """Whether the row is a whole turn. One without a label is, and a label that we do not know is refused."""
-    label = (row.filled("label") or "complete").lower().removesuffix(".0")
-    if label not in _COMPLETE + _UNFINISHED:
+    label = (row.filled("label") or "complete").lower()
+    if (is_complete := _LABELS.get(label, FLAGS.get(label))) is None:
         raise row.error(
             f"label is {row.text('label')[:40]!r}. Write complete or incomplete, true or false, or 1 or 0. "
             "If the column is about something else, rename it."
         )
-    return label in _COMPLETE
+    return is_complete
 
 
 def read_clean(path: Path) -> list[Sentence]:

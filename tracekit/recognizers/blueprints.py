@@ -79,6 +79,7 @@ class Blueprint:
     workers: int | None = None  # Where one per core is not the right number.
     worker_bytes: int = 500_000_000
     service: str | None = None  # Who gets the audio, where it leaves the machine.
+    unchecked: str | None = None  # What may change its text and is not in `identity`. A resumed replay names it.
 
 
 # Each names a function from ReplaySettings to a Blueprint. It runs once, before any worker starts.

@@ -125,9 +125,18 @@ class Command:
             return " ".join(errors.read().decode(errors="replace").split())
 
 
+def split_command(line: str, windows: bool = os.name == "nt") -> list[str]:
+    """A command line's words, without their quotes. On Windows, backslashes and apostrophes belong to paths."""
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    if windows:
+        lexer.escape, lexer.quotes = "", '"'
+    return list(lexer)
+
+
 def blueprint(settings: ReplaySettings) -> Blueprint:
     try:
-        words = shlex.split(settings.recognizer.partition(":")[2], posix=os.name != "nt")
+        words = split_command(settings.recognizer.partition(":")[2])
     except ValueError as error:
         raise TracekitError(f"Cannot read the command {settings.recognizer!r}: {error}.") from None
     if not shutil.which(words[0]):
@@ -137,4 +146,8 @@ def blueprint(settings: ReplaySettings) -> Blueprint:
         raise TracekitError("A command's only --option is timeout_s=SECONDS. Put the rest among its arguments.")
     # The program itself, or the script that an interpreter is given.
     code = [quick_digest(Path(word)) for word in words[:2] if os.path.isfile(word)]
-    return Blueprint(build=partial(Command, words, timeout_s), identity={"code": code})
+    return Blueprint(
+        build=partial(Command, words, timeout_s),
+        identity={"code": code},
+        unchecked="the weights, data files and other code that the program loads",
+    )

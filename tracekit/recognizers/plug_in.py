@@ -26,4 +26,5 @@ def blueprint(settings: ReplaySettings) -> Blueprint:
         build=partial(_build, settings),
         identity={"code": source and file_digest(Path(source)), "options": settings.options},
         detects_language=hasattr(maker, "language_probabilities"),
+        unchecked="the weights, data files and other modules that the plug-in loads",
     )

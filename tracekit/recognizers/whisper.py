@@ -11,7 +11,7 @@ from tracekit.hub import model_digest
 from tracekit.recognizers.blueprints import Blueprint, ReplaySettings
 from tracekit.recognizers.gpus import count_gpus, mention_unused_gpu
 from tracekit.recognizers.stream import Decoded, WhisperStream, token_cap
-from tracekit.recognizers.whisper_models import ctranslate2_folder, source_folder
+from tracekit.recognizers.whisper_models import ctranslate2_folder, source_folder, whisper_language
 
 CONTEXT_TOKENS = 448
 START_TOKENS = 4  # Start of transcript, language, task, no timestamps.
@@ -50,7 +50,9 @@ class ExactDecoder:
             CONTEXT_TOKENS, max(2 * token_cap(samples, language), self._start_tokens + token_cap(samples, language))
         )
         return {
-            "language": language,
+            "language": whisper_language(
+                language, self.model.model.is_multilingual, self.model.hf_tokenizer.token_to_id
+            ),
             "beam_size": self.settings.beam_size,
             "initial_prompt": self.settings.prompt,
             "temperature": 0,
@@ -62,8 +64,6 @@ class ExactDecoder:
     def decode(self, samples: np.ndarray, language: str) -> Decoded:
         if self._last and self._last[0] is samples and self._last[1] == language:
             return self._last[2]  # The final often follows a partial of the same audio.
-        if language not in self.model.supported_languages:
-            raise TracekitError(f"this Whisper model has no language {language!r}. Give a code such as en or zh.")
         segments = list(self.model.transcribe(samples, **self.options(len(samples), language))[0])
         capped = any(len(segment.tokens) >= token_cap(len(samples), language) for segment in segments)
         self._last = samples, language, Decoded("".join(segment.text for segment in segments).strip(), capped)

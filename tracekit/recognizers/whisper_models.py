@@ -1,12 +1,34 @@
 """From any name of a Whisper model to a folder that CTranslate2 loads."""
 
 import json
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from tracekit.errors import TracekitError, one_line
 from tracekit.hub import derived_folder, model_folder, quiet_transformers
 from tracekit.progress import log
+
+# Languages that Whisper has under another code. Models before large-v3 learned Cantonese as Chinese.
+WHISPER_CODES = {"jv": "jw", "fil": "tl", "nb": "no", "iw": "he", "in": "id", "ji": "yi", "yue": "zh"}
+
+
+def whisper_language(language: str, multilingual: bool, token_id: Callable[[str], int | None]) -> str:
+    """The code under which a Whisper model knows a language.
+
+    Args:
+        language: A code as `language_code` gives it.
+        multilingual: False for the English-only models.
+        token_id: Looks a token up in the model's vocabulary.
+    """
+    from faster_whisper.tokenizer import _LANGUAGE_CODES
+
+    for code in (language, WHISPER_CODES.get(language)):
+        if code == "en" or (multilingual and code in _LANGUAGE_CODES and token_id(f"<|{code}|>") is not None):
+            return code
+    raise TracekitError(
+        f"this Whisper model has no language {language!r}. Give one that it has with --language, such as en or zh."
+    )
 
 
 def is_transformers_whisper(folder: Path) -> bool:

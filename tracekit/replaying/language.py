@@ -27,7 +27,7 @@ SURE, RULED_OUT = 0.95, 0.01
 
 
 def _probabilities(recognizer: Any, samples: np.ndarray, speech: Sequence[Span]) -> dict[str, float]:
-    start_ms = max(0, speech[0].start_ms - LEAD_IN_MS)
+    start_ms = max(0, speech[0].start_ms - LEAD_IN_MS) if speech else 0
     return recognizer.language_probabilities(samples[start_ms * SAMPLES_PER_MS :][: WINDOW_MS * SAMPLES_PER_MS])
 
 

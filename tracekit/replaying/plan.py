@@ -1,6 +1,7 @@
 """Which turns need replaying, given what the run already holds."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -25,6 +26,7 @@ class Plan:
     to_replay: list[Turn] = field(default_factory=list)
     redescribed: list[Trace] = field(default_factory=list)  # Same sound; the corpus now says more of it.
     superseded: list[str] = field(default_factory=list)  # Turns that a changed recording no longer has.
+    missing: list[str] = field(default_factory=list)  # Turns whose recording the corpus no longer has.
     failed: dict[str, str] = field(default_factory=dict)
     unchanged: int = 0
 
@@ -38,9 +40,9 @@ class Plan:
         self.failed[turn.id] = f"{turn.origin or turn.id}: {problem}"
 
 
-def in_shard(turn: Turn, shard: tuple[int, int] | None) -> bool:
+def in_shard(recording_id: str, shard: tuple[int, int] | None) -> bool:
     """By id, so that a recording keeps its shard as the corpus grows."""
-    return shard is None or int(digest("shard", turn.id), 16) % shard[1] == shard[0]
+    return shard is None or int(digest("shard", recording_id), 16) % shard[1] == shard[0]
 
 
 def _cut(recordings: Sequence[Turn], cutter: Cutter, limit: int | None) -> dict[str, list[Turn]]:
@@ -85,9 +87,13 @@ def _take_digests(plan: Plan, turns: list[Turn]) -> dict[str, Turn]:
     return readable
 
 
+def _recording_id(trace: Trace) -> str:
+    return trace.extra.get("recording", "") if "cut_by" in trace.extra else trace.id
+
+
 def _is_superseded(trace: Trace, turns: dict[str, list[Turn]], run: Run) -> bool:
     """Whether its recording now gives other turns. Cutting it in another way is refused: it may be a slip."""
-    now = turns.get(trace.extra.get("recording", "") if "cut_by" in trace.extra else trace.id)
+    now = turns.get(_recording_id(trace))
     if not now or now[0].problem:
         return False
     before, after = (turn.extra.get("cut_by", "one turn per recording") for turn in (trace, now[0]))
@@ -98,16 +104,49 @@ def _is_superseded(trace: Trace, turns: dict[str, list[Turn]], run: Run) -> bool
     return all(turn.id != trace.id for turn in now)
 
 
+def _is_missing(trace: Trace, whole: Mapping[str, Turn]) -> bool:
+    """Whether the corpus no longer lists its recording, or lists a file that is gone."""
+    recording = whole.get(_recording_id(trace))
+    return recording is None or not (recording.problem or os.path.exists(recording.audio.path))
+
+
 def make_plan(
-    run: Run, corpus: Path, recordings: Sequence[Turn], cutter: Cutter, limit: int | None, append: bool
+    run: Run,
+    corpus: Path,
+    whole: Sequence[Turn],
+    cutter: Cutter,
+    *,
+    limit: int | None,
+    shard: tuple[int, int] | None,
+    append: bool,
+    vad: bool,
 ) -> Plan:
+    """Compare a corpus with what the run holds.
+
+    Args:
+        run: The run to add to.
+        corpus: Where the corpus is.
+        whole: All of its recordings, by id.
+        cutter: Makes turns of the recordings.
+        limit: Plan for only this many turns.
+        shard: Plan for only this share of the recordings.
+        append: Whether the run may already hold another corpus.
+        vad: False if recordings without detected speech are decoded too.
+    """
+    recordings = [recording for recording in whole[:limit] if in_shard(recording.id, shard)]
+    listed, absent = {recording.id: recording for recording in whole}, []
     plan, turns = Plan(str(corpus.resolve())), _cut(recordings, cutter, limit)
     waiting = _take_digests(plan, by_id(turn for cut in turns.values() for turn in cut)[:limit])
     corpora, moved, collisions = set(), set(), {}
     for trace in run.store:
         corpora.add(trace.corpus)
         ours, turn = trace.corpus == plan.corpus, waiting.get(trace.id)
-        if ours and _is_superseded(trace, turns, run):
+        if turn is None and in_shard(_recording_id(trace), shard) and _is_missing(trace, listed):
+            if ours:
+                plan.missing.append(trace.id)
+            elif trace.audio and not os.path.exists(trace.audio.path):
+                absent.append(trace)
+        elif ours and _is_superseded(trace, turns, run):
             plan.superseded.append(trace.id)
         elif turn:
             same_sound = trace.input_digest == plan.digests[turn.id]
@@ -117,7 +156,8 @@ def make_plan(
             elif not ours:
                 collisions[trace.corpus] = trace.id
                 continue
-            if same_sound:
+            never_decoded = trace.is_silent and trace.stream_start_ms is None
+            if same_sound and (vad or not never_decoded):
                 if (described := plan.described(trace, waiting.pop(turn.id))) != trace:
                     plan.redescribed.append(described)
                 plan.unchanged += 1
@@ -132,5 +172,9 @@ def make_plan(
             raise TracekitError(
                 f"The id {turn_id!r} is already in {run.folder}, from {other}. Rename it, or use another --run."
             )
+    for trace in absent:
+        if trace.corpus in moved:  # It follows its corpus, so that the next replay still knows whose it is.
+            plan.missing.append(trace.id)
+            plan.redescribed.append(replace(trace, corpus=plan.corpus))
     plan.to_replay = list(waiting.values())
     return plan

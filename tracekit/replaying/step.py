@@ -14,14 +14,14 @@ from tracekit.corpus.cutting import Cutter, Cutting
 from tracekit.corpus.layouts import read_corpus
 from tracekit.corpus.turn import Turn, language_code
 from tracekit.errors import TracekitError, require_range
-from tracekit.files import PathLike
+from tracekit.files import PathLike, sample_folder
 from tracekit.lag import summarize_lag
 from tracekit.progress import log, progress
 from tracekit.recognizers.blueprints import Blueprint, ReplaySettings
 from tracekit.replaying.cluster import Cluster
 from tracekit.replaying.language import sample_turns
 from tracekit.replaying.local import ThisMachine
-from tracekit.replaying.plan import Plan, in_shard, make_plan
+from tracekit.replaying.plan import Plan, make_plan
 from tracekit.replaying.pool import Results
 from tracekit.run import Run, result_frame
 from tracekit.store import TraceWriter, to_table
@@ -34,7 +34,7 @@ TURNS_TO_JUDGE_PACE = 8
 
 
 def replay(
-    corpus: PathLike = defaults.CORPUS,
+    corpus: PathLike | None = None,
     *,
     run: PathLike = defaults.RUN,
     recognizer: str = "whisper",
@@ -59,15 +59,20 @@ def replay(
     limit: int | None = None,
     workers: int | None = None,
     append: bool = False,
+    drop_missing: bool = False,
     shard: tuple[int, int] | None = None,
     ray: str | None = None,
 ) -> "pd.DataFrame":
     """Replay new and changed recordings, and return the run's traces.
 
+    `corpus` is a recording, a folder or a manifest. By default it is `corpora` in the current folder, or else
+    the packaged sample. `drop_missing` removes the turns whose recordings the corpus no longer has.
+
     `options` go to a recognizer other than Whisper. `columns` has the unusual names of the `segments` table,
     or else of the manifest, as in {"text": "utterance"}. `ray` is a cluster's address.
 
-    `attrs["summary"]` has the lag, and under "failed" the turns that could not be replayed.
+    `attrs["summary"]` has the lag, and under "failed" the turns that could not be replayed. "missing" has
+    the ids of turns that the run keeps without a recording, and "dropped" those that `drop_missing` removed.
     """
     settings = ReplaySettings(
         recognizer, model, final_model, language_code(language), step_ms, tail_ms, vad,
@@ -78,20 +83,26 @@ def replay(
     if shard and not 0 <= shard[0] < shard[1]:
         raise TracekitError(f"--shard I/N counts from 0, so I must be below N; not {shard[0]}/{shard[1]}.")
     folder, cutting = Run(run), Cutting(split_at_ms, channel, segments, user, one_turn)
-    whole = read_corpus(Path(corpus), None if segments else columns)
+    corpus = _default_corpus() if corpus is None else Path(corpus)
+    whole = read_corpus(corpus, None if segments else columns)
     cutter = Cutter(cutting, folder.speech_cache, columns if segments else None)
     cutter.require_table_for(whole)
-    recordings = [recording for recording in whole[:limit] if in_shard(recording, shard)]
     with (
         closing(Cluster(ray, settings, workers) if ray else ThisMachine(settings, workers)) as machines,
         folder.lock("traces", shard),
-        folder.writer(recognizer, _identity(machines.blueprint, settings), machines.blueprint.libraries) as writer,
+        folder.writer(
+            recognizer, _identity(machines.blueprint, settings, folder), machines.blueprint.libraries
+        ) as writer,
     ):
-        plan = make_plan(folder, Path(corpus), recordings, cutter, limit, append)
+        plan = make_plan(folder, corpus, whole, cutter, limit=limit, shard=shard, append=append, vad=vad)
         for problem in plan.failed.values():
             log.error("%s", problem)
         writer.remove(plan.superseded)
         writer.add(plan.redescribed)
+        if drop_missing:
+            writer.flush()
+            writer.remove(plan.missing)
+        _mention_kept(plan, machines.blueprint, drop_missing)
         replayed = 0
         if plan.to_replay:
             _announce(plan.to_replay, machines.blueprint, settings)
@@ -101,12 +112,44 @@ def replay(
             with closing(machines.replay(plan.to_replay, settings)) as results:
                 replayed = _store(results, plan, writer, settings)
     summary = summarize_lag(folder.store) | {"replayed": replayed, "unchanged": plan.unchanged, "failed": plan.failed}
+    gone = sorted(plan.missing)
+    summary |= {"missing": [] if drop_missing else gone, "dropped": gone if drop_missing else []}
     return result_frame(folder.table() if folder.store.parts() else to_table([]), summary)
 
 
-def _identity(blueprint: Blueprint, settings: ReplaySettings) -> dict[str, Any]:
+def _default_corpus() -> Path:
+    if Path(defaults.CORPUS).exists():
+        return Path(defaults.CORPUS)
+    log.warning(
+        "There is no %s folder here, so this replays the packaged sample. For your own recordings, name their folder.",
+        defaults.CORPUS,
+    )
+    return sample_folder()
+
+
+def _identity(blueprint: Blueprint, settings: ReplaySettings, run: Run) -> dict[str, Any]:
+    stored_language = (run.store.header() or {"settings": {}})["settings"].get("language")
+    if language_code(stored_language) == settings.language:  # A stored run may spell it "swe" or "swedish".
+        settings = replace(settings, language=stored_language)
     stream = ("language", "step_ms", "tail_ms", "vad", "pause_decode")
     return {**blueprint.identity, **{name: getattr(settings, name) for name in stream}}
+
+
+def _mention_kept(plan: Plan, blueprint: Blueprint, drop_missing: bool) -> None:
+    """Say which stored turns may no longer be what the user thinks."""
+    if plan.missing and not drop_missing:
+        log.warning(
+            "The corpus no longer has the recordings of %d turns, such as %r. They stay in the run, and count "
+            "in its labels and scores. Remove them with --drop-missing.",
+            len(plan.missing),
+            min(plan.missing),
+        )
+    if plan.unchanged and blueprint.unchecked:
+        log.warning(
+            "%d turns are kept from an earlier replay. Not checked: %s. If those have changed, use another --run.",
+            plan.unchanged,
+            blueprint.unchecked,
+        )
 
 
 def _announce(turns: Sequence[Turn], blueprint: Blueprint, settings: ReplaySettings) -> None:

@@ -1,6 +1,7 @@
 """Replay one turn. Local workers, shards and clusters all call `replay_turn`."""
 
 import time
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from tracekit.errors import TracekitError
 from tracekit.recognizers.blueprints import ConnectionLost, Recognizer, ReplaySettings
 from tracekit.recognizers.stable import Agreement
 from tracekit.replaying.language import turn_language
+from tracekit.text import words
 from tracekit.traces import Clip, Message, Partial, Span, Trace
 
 REAL_TIME_FRAME = 20 * SAMPLES_PER_MS
@@ -21,7 +23,7 @@ CONNECTION_ATTEMPTS = 3
 
 def step_times(speech: tuple[Span, ...], end_ms: int, settings: ReplaySettings) -> list[int]:
     times = set(range(settings.step_ms, end_ms + 1, settings.step_ms))
-    if settings.pause_decode:
+    if settings.pause_decode and speech:
         silences = zip((span.end_ms for span in speech), [*(span.start_ms for span in speech[1:]), end_ms], strict=True)
         times |= {start + DELAY_MS for start, end in silences if start + DELAY_MS <= end}
     return sorted(times)
@@ -84,9 +86,9 @@ def _context(other_side: Clip, recognizer: Recognizer, language: str | None) -> 
 
 def replay_turn(turn: Turn, recognizer: Recognizer, settings: ReplaySettings) -> Trace:
     """What the recognizer emits for the turn. The caller adds what the corpus says of it."""
-    samples, speech = load_turn(turn)
+    samples, speech = load_turn(turn if settings.vad else replace(turn, speech=turn.speech or None))
     language = language_code(settings.language) or turn.language
-    if not speech:
+    if settings.vad and not speech:
         return Trace(turn.id, (), "", speech=(), language=language)
     if settings.vad:
         length = (speech[-1].end_ms + settings.tail_ms) * SAMPLES_PER_MS
@@ -100,9 +102,10 @@ def replay_turn(turn: Turn, recognizer: Recognizer, settings: ReplaySettings) ->
         turn.id,
         partials,
         final,
-        speech=speech,
+        # Words where the voice detector heard none: there was speech, at times that we do not know.
+        speech=None if not speech and words(final) else speech,
         language=language,
         context=context,
-        stream_start_ms=getattr(recognizer, "stream_start_ms", None),
+        stream_start_ms=getattr(recognizer, "stream_start_ms", None if speech else 0),
         cap_hits=getattr(recognizer, "cap_hits", 0),
     )

@@ -13,7 +13,7 @@ from tracekit.tables.columns import Columns
 from tracekit.tables.lines import parse_json
 from tracekit.traces import Message
 
-_FLAGS = dict.fromkeys(("true", "1", "1.0", "yes", "y", "t"), True) | dict.fromkeys(
+FLAGS = dict.fromkeys(("true", "1", "1.0", "yes", "y", "t"), True) | dict.fromkeys(
     ("false", "0", "0.0", "no", "n", "f"), False
 )
 _MISSING = frozenset(("NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None", "\\N"))
@@ -71,7 +71,7 @@ class Row:
     def flag(self, column: str) -> bool | None:
         if (value := self.filled(column)) is None:
             return None
-        if (flag := _FLAGS.get(value.lower())) is None:
+        if (flag := FLAGS.get(value.lower())) is None:
             raise self.error(f"{column} is {value[:40]!r}. Write true or false, or 1 or 0.")
         return flag
 

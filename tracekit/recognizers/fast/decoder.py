@@ -10,11 +10,11 @@ import tokenizers
 from faster_whisper.tokenizer import Tokenizer
 from faster_whisper.transcribe import get_suppressed_tokens
 
-from tracekit.errors import TracekitError
 from tracekit.recognizers.fast.engines import Engine
 from tracekit.recognizers.fast.features import HOP, POSITIONS, GrowingMel
 from tracekit.recognizers.fast.padding import Padding
 from tracekit.recognizers.stream import MOST_TOKENS, Decoded, token_cap
+from tracekit.recognizers.whisper_models import whisper_language
 
 MARGIN = 40  # Positions after the audio that are computed too: the speech colours the padding next to it.
 HEAD_ROWS = 8
@@ -66,8 +66,7 @@ class FastDecoder:
         return Decoded(self._tokenizer.decode(self._draft).strip() if is_speech else "", len(self._draft) >= cap)
 
     def _start(self, language: str) -> list[int]:
-        if language != "en" and (not self._multilingual or self._vocabulary.token_to_id(f"<|{language}|>") is None):
-            raise TracekitError(f"this Whisper model has no language {language!r}. Give a code such as en or zh.")
+        language = whisper_language(language, self._multilingual, self._vocabulary.token_to_id)
         tokenizer = Tokenizer(self._vocabulary, self._multilingual, "transcribe", language)
         return [*self._prompt, *tokenizer.sot_sequence, tokenizer.no_timestamps]
 
