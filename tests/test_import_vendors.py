@@ -1,44 +1,28 @@
 """Messages here are model-written after the services' documentation, except in the tests of real captures."""
 
 import json
+from dataclasses import asdict
 from datetime import UTC, datetime
 
 import numpy as np
 import pytest
 
 import tracekit
+import vendor_messages
 from tracekit import TracekitError
 from tracekit.corpus.speech import find_speech
-from ways_in import quiet, speech, traces, write, write_jsonl
+from tracekit.text import normalize
+from vendor_messages import azure, deepgram, in_every_format, soniox, timed
+from ways_in import quiet, speech, traces, write
 
 
 @pytest.fixture
 def load(tmp_path):
     def run(messages, **options):
-        frame = tracekit.import_logs(write_jsonl(tmp_path / "call.jsonl", messages), run=tmp_path / "run", **options)
-        run.summary = frame.attrs["summary"]
-        return list(traces(tmp_path / "run").values())
+        found, run.summary = vendor_messages.load(tmp_path, messages, **options)
+        return found
 
     return run
-
-
-def timed(text, start, end):
-    edges = np.linspace(start, end, len(text.split()) + 1).tolist()
-    return list(zip(text.split(), edges, edges[1:], strict=False))
-
-
-def deepgram(text, start, end, is_final=False, channel=0, **more):
-    words = [{"word": word, "start": a, "end": b} for word, a, b in timed(text, start, end)]
-    return {
-        "type": "Results",
-        "channel_index": [channel, 2],
-        "start": start,
-        "duration": end - start,
-        "is_final": is_final,
-        "speech_final": is_final,
-        "channel": {"alternatives": [{"transcript": text, "words": words}]},
-        **more,
-    }
 
 
 ORDER = [
@@ -59,8 +43,8 @@ def test_deepgram_segments_join_and_speech_final_ends_nothing(load):
         (1000, "a large", ""),
         (2000, "a large pizza with", ""),
         (2000, "A large pizza", "A large pizza"),
-        (2400, "A large pizza", "A large pizza"),
         (3000, "A large pizza with olives", "A large pizza"),
+        (3500, "A large pizza with olives.", "A large pizza with olives."),
     )
     assert (trace.id, trace.final, trace.speech, trace.speech_end_ms) == (
         "call",
@@ -98,7 +82,7 @@ def stamps(unit, zero=0):
 @pytest.mark.parametrize("encode", [dict, json.dumps])
 def test_arrival_times_in_any_clock(load, key, times, delay_ms, encode):
     (trace,) = load([{key: time, "data": encode(message)} for time, message in zip(times, ORDER, strict=True)])
-    assert [partial.time_ms - delay_ms for partial in trace.partials] == [1000, 2050, 2100, 2400, 3000]
+    assert [partial.time_ms - delay_ms for partial in trace.partials] == [1000, 2050, 2100, 3000, 3500]
     assert ("no delay" in load.summary["times_from"][0]) == (delay_ms == 0)
 
 
@@ -126,10 +110,11 @@ def test_flux_ending_a_turn_at_a_pause_does_not_split_it(load):
         (1500, "I need a"),
         (2000, "I need a taxi"),
         (2500, "I need a taxi."),
+        (3000, "I need a taxi."),
     ]
 
 
-def test_assemblyai_shows_its_newest_word_and_ends_once(load):
+def test_assemblyai_shows_its_newest_word_and_both_of_its_endings(load):
     def turn(seconds, text, final_words, transcript, ended=False):
         words = [
             {"text": word, "start": 300 * n, "end": 300 * n + 250, "word_is_final": n < final_words}
@@ -148,7 +133,12 @@ def test_assemblyai_shows_its_newest_word_and_ends_once(load):
             turn(1.5, "Lights off.", 2, "Lights off.", True),
         ]
     )
-    assert trace.partials == ((600, "lights", ""), (900, "lights off", "lights"))
+    assert trace.partials == (
+        (600, "lights", ""),
+        (900, "lights off", "lights"),
+        (1400, "lights off", "lights off"),
+        (1500, "Lights off.", "Lights off."),
+    )
     assert trace.final == "Lights off."
 
 
@@ -184,7 +174,14 @@ def test_openai_replies_become_context(load):
 
     reply = {"type": "response.output_audio_transcript.done", "item_id": "r", "transcript": "When?"}
     first, second = load([*item("a", 0, "Book", " it"), reply, *item("b", 5000, "To", "day")])
-    assert [partial.text for partial in first.partials + second.partials] == ["Book", "Book it", "To", "Today"]
+    assert [partial.text for partial in first.partials + second.partials] == [
+        "Book",
+        "Book it",
+        "Book it",
+        "To",
+        "Today",
+        "Today",
+    ]
     assert second.context == (("assistant", "When?"),)
 
 
@@ -213,13 +210,159 @@ def test_the_recording_delimits_turns_and_tells_their_pauses(tmp_path, load):
         ([ORDER[1], {"channel": {"alternatives": []}}], {}, "line 2: not a whole deepgram message"),
         ([{"ts": 1, "payload": ORDER[1]}, ORDER[2]], {}, "line 2: its arrival time"),
         (ORDER, {"format": "aws"}, "no transcripts from aws"),
-        (ORDER, {"format": "google"}, "--format takes"),
-        ([{"result": "hello"}], {}, "no id"),
+        (ORDER, {"format": "other"}, "--format takes"),
+        (
+            [{"type": "transcript", "text": "hi", "is_final": True}],
+            {},
+            "unknown format.*deepgram, .*livekit and events",
+        ),
+        ([{"text": "hi", "time_ms": 300}], {}, "no id"),
     ],
 )
 def test_a_bad_log_is_named(load, messages, options, message):
     with pytest.raises(TracekitError, match=message):
         load(messages, **options)
+
+
+def shown(trace):
+    return [partial[:2] for partial in trace.partials]
+
+
+@pytest.mark.parametrize(
+    "final_key, end",
+    [
+        ("isFinal", lambda seconds: {"resultEndTime": f"{seconds}.500s"}),
+        ("is_final", lambda seconds: {"result_end_offset": f"{seconds}.5s"}),
+        ("isFinal", lambda seconds: {"resultEndTime": {"seconds": str(seconds), "nanos": 500_000_000}}),
+    ],
+)
+def test_google_joins_the_pieces_of_an_interim(load, final_key, end):
+    def result(text, seconds, is_final=False):
+        return {"alternatives": [{"transcript": text}], **end(seconds)} | ({final_key: True} if is_final else {})
+
+    (trace,) = load(
+        [
+            {"speechEventType": "SPEECH_ACTIVITY_BEGIN"},
+            {"results": [result("call my", 0), result(" sis", 1)]},
+            {"results": [result("Call my sister", 1, True), result(" at", 2)]},
+            {"results": [result(" at home.", 3, True)]},
+        ]
+    )
+    assert trace.partials == (
+        (1500, "call my sis", ""),
+        (2500, "Call my sister at", "Call my sister"),
+        (3500, "Call my sister at home.", "Call my sister at home."),
+    )
+
+
+@pytest.mark.parametrize("frame", [dict, lambda body: {"data": f"Path:speech.phrase\r\n\r\n{json.dumps(body)}"}])
+def test_azure_phrases_simple_detailed_and_unmatched(load, frame):
+    detailed = azure("", 1.5, 2, True) | {"NBest": [{"Lexical": "at six", "Display": "At 6."}]}
+    messages = [
+        {"Offset": 2_000_000},
+        azure("wake", 0.2, 0.6),
+        azure("Wake me.", 0.2, 1, True),
+        detailed,
+        azure("hm", 2.2, 2.4),
+        azure("", 2.2, 2.5, True) | {"RecognitionStatus": "NoMatch"},
+        {"RecognitionStatus": "EndOfDictation"},
+    ]
+    (trace,) = load(list(map(frame, messages)))
+    assert shown(trace)[:3] == [(600, "wake"), (1000, "Wake me."), (2000, "Wake me. At 6.")]
+    assert shown(trace)[3:] == [(2400, "Wake me. At 6. hm"), (2500, trace.final)]
+
+
+def test_soniox_joins_pieces_of_words_and_needs_no_end_token(load):
+    translated = {"text": " Abre", "is_final": True, "translation_status": "translation"}
+    first, second = load(
+        [
+            soniox(600, ("Op", 100, 200, True), ("al", 200, 300, False), (" um", 550, 600, False)),
+            soniox(900, ("en", 200, 300, True), (" the", 300, 400, False)),
+            soniox(950, (" the", 300, 400, False)),
+            soniox(1200, (" the", 300, 400, True), (" door", 700, 900, True), (".", 900, 950, True), "<end>"),
+            soniox(1300) | {"tokens": [translated]},
+            soniox(5600, (" Thanks", 5000, 5400, True)),
+            soniox(6000, finished=True),
+        ]
+    )
+    assert first.partials == (
+        (600, "Opal um", "Op"),
+        (900, "Open the", "Open"),
+        (950, "Open the", "Open"),
+        (1200, "Open the door.", "Open the door."),
+    )
+    assert (first.final, second.final, shown(second)[0]) == ("Open the door.", "Thanks", (1100, "Thanks"))
+
+
+def test_elevenlabs_word_times_do_not_repeat_a_commit(load):
+    def commit(seconds, text, start, end):
+        words = [{"text": word, "start": a, "end": b, "type": "word"} for word, a, b in timed(text, start, end)]
+        yield {"ts": seconds, "message_type": "committed_transcript", "text": text}
+        yield {
+            "ts": seconds + 0.1,
+            "message_type": "committed_transcript_with_timestamps",
+            "text": text,
+            "words": words,
+        }
+
+    partial = {"ts": 0.9, "message_type": "partial_transcript", "text": "read"}
+    (trace,) = load([partial, *commit(1.5, "Read me", 0.3, 1), *commit(5, "the news.", 2, 4.5)])
+    assert shown(trace) == [(900, "read"), (1500, "Read me"), (5000, "Read me the news.")]
+
+
+def test_a_livekit_session_as_its_own_classes_write_it(tmp_path, load):
+    agents = pytest.importorskip("livekit.agents")
+
+    def said(seconds, text, is_final=True):
+        return agents.UserInputTranscribedEvent(transcript=text, is_final=is_final, created_at=1.8e9 + seconds)
+
+    def speaks(event, seconds):
+        return event(old_state="listening", new_state="speaking", created_at=1.8e9 + seconds)
+
+    reply = agents.ChatMessage(role="assistant", content=["For when?"])
+    events = [
+        speaks(agents.UserStateChangedEvent, 0),
+        said(0.6, "I want", False),
+        said(1, "I want to"),
+        speaks(agents.UserStateChangedEvent, 1.6),
+        said(4.5, "book a table."),  # It comes late, but the speech began after a short pause.
+        speaks(agents.AgentStateChangedEvent, 5),
+        said(6, "Tonight."),
+        agents.ConversationItemAddedEvent(item=reply, created_at=1.8e9 + 6.1),
+    ]
+    records = [event.model_dump(mode="json") for event in events]
+    first, second = load(records)
+    assert shown(first) == [(600, "I want"), (1000, "I want to"), (4500, "I want to book a table.")]
+    assert (second.final, second.context) == ("Tonight.", (("assistant", "For when?"),))
+    assert load([{"job_id": "job", "events": records}]) == [first, second]  # A session report.
+
+
+def test_livekit_speech_events_as_its_own_classes_write_them(load):
+    stt = pytest.importorskip("livekit.agents.stt")
+
+    def event(kind, seconds, *data):
+        alternatives = [stt.SpeechData("en", *data)] if data else []
+        return asdict(stt.SpeechEvent(stt.SpeechEventType(kind), alternatives=alternatives, created_at=1.8e9 + seconds))
+
+    first, second = load(
+        [
+            event("start_of_speech", 0.3),
+            event("interim_transcript", 1, "dim the", 0.2, 1.0),
+            event("preflight_transcript", 1.6, "dim the lights", 0.2, 1.5),
+            event("final_transcript", 1.9, "Dim the lights.", 0.2, 1.5),
+            event("end_of_speech", 2),
+            event("final_transcript", 6.2, "More.", 5.5, 6.0),
+        ]
+    )
+    assert shown(first) == [(1000, "dim the"), (1600, "dim the lights"), (1900, "Dim the lights.")]
+    assert shown(second) == [(1200, "More.")]
+
+
+def test_speechmatics_words_that_only_a_final_has_are_shown_once(load):
+    final, segment = in_every_format(0, "Yes.", 0, 1, True)["speechmatics"], {"transcript": "Yes."}
+    again = {"message": "AddSegment", "segment": segment, "metadata": final["metadata"]}
+    (trace,) = load([in_every_format(0, "", 0, 0.5, False)["speechmatics"], final, again])
+    assert (shown(trace), trace.final) == ([(1000, "Yes.")], "Yes.")
 
 
 def test_real_captures(tmp_path, cli, data):
@@ -232,15 +375,18 @@ def test_real_captures(tmp_path, cli, data):
     turns = list(traces(tmp_path / "speechmatics").values())
     assert [p[:2] for p in turns[0].partials] == [
         (1310, "Welcome"),
+        (1660, "Welcome to"),
         (1660, "Welcome to speech"),
+        (2070, "Welcome to speech"),
         (2700, "Welcome to speech."),
     ]
     assert [turn.final for turn in turns[-2:]] == ["Results. Really are pretty amazing.", "Thank you."]
     assert all(p.text.startswith(p.stable_text) for turn in turns for p in turn.partials)
+    assert all(normalize(turn.partials[-1].text) == normalize(turn.final) for turn in turns)
 
     tracekit.import_logs(data / "logs/openai-realtime.jsonl", run=tmp_path / "openai")
     turns = list(traces(tmp_path / "openai").values())
     assert [turn.final for turn in turns] == ["Hello, my name is Alex."] * 3
-    assert all(len(turn.partials) == 7 and turn.speech_end_ms is None for turn in turns)
+    assert all(len(turn.partials) == 8 and turn.speech_end_ms is None for turn in turns)
     with pytest.raises(TracekitError, match="too few times"):
         tracekit.import_logs(data / "logs/openai-realtime.jsonl", corpus=data / "logs", run=tmp_path / "openai")

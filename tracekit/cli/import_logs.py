@@ -4,7 +4,7 @@ from typer import Argument, Option
 
 import tracekit
 from tracekit import defaults
-from tracekit.cli.options import Append, AsJson, RunFolder
+from tracekit.cli.options import AsJson, RunFolder
 from tracekit.cli.output import Summary, present, say, show_lag
 from tracekit.cli.recordings import Channel, ColumnNames, OneTurn, SplitAtMs, parse_pairs
 
@@ -14,6 +14,15 @@ def _show(summary: Summary) -> None:
         f"{summary['imported']} turns imported from {summary['format']}, "
         f"{summary['without_final']} left out for having no final."
     )
+    if cut_short := summary["cut_short"]:
+        say(f"{len(cut_short)} left out because the log ends before the speech does. The first: {cut_short[0]}")
+    if summary["added"] != summary["imported"] or summary["removed"]:
+        say(
+            f"{summary['added']} are new, {summary['unchanged']} were already in the run, and {summary['replaced']} "
+            f"replace an earlier version. {summary['removed']} that the log no longer gives were removed."
+        )
+    if summary["renamed"]:
+        say(f"{summary['renamed']} have a suffix such as ~2 on their id, as an earlier log had the same path.")
     if "times_from" in summary:
         say(f"A turn ends at {'; or at '.join(summary['turn_ends_at'])}.")
         say(f"Times come from {'; or from '.join(summary['times_from'])}.")
@@ -24,14 +33,18 @@ def command(
     logs: Annotated[list[str], Argument(metavar="LOG...", help="Events or a service's messages; files or folders.")],
     run: RunFolder = defaults.RUN,
     format: Annotated[
-        str, Option(help="auto, events, deepgram, assemblyai, aws, speechmatics or openai-realtime.")
+        str,
+        Option(
+            help="auto, events, livekit, deepgram, assemblyai, aws, speechmatics, openai-realtime, google, azure, "
+            "soniox or elevenlabs."
+        ),
     ] = "auto",
     corpus: Annotated[str | None, Option(help="The logs' audio, for speech times.")] = None,
     columns: ColumnNames = None,
     split_at_ms: SplitAtMs = None,
     channel: Channel = None,
     one_turn: OneTurn = False,
-    append: Append = False,
+    append: Annotated[bool, Option("--append", help="Add to the run, and keep every turn that it holds.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Store partials that were captured elsewhere."""

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from tracekit.tables import Row, plain_name
 
-AUDIO_KEYS = ("audioms", "audiots", "audiotime")  # How much audio had been sent, which is just what is wanted.
-_NAMES = ("ts", "t", "time", "timestamp", "receivedat", "received", "arrival", "arrivaltime", "elapsed")
+# How much audio had been sent, which is just what is wanted.
+AUDIO_KEYS = ("audioms", "audiots", "audiotime", "audiocursor")
+_NAMES = ("ts", "t", "time", "timestamp", "receivedat", "received", "arrival", "arrivaltime", "elapsed", "createdat")
 KEYS = (*AUDIO_KEYS, *(name + unit for name in _NAMES for unit in ("ms", "s", "")))
 PLAUSIBLE_DELAY_MS = (-100, 3000)  # Of a log's quickest message.
 

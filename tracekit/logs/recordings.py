@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
+from tracekit.corpus.audio import sound_digest
 from tracekit.corpus.cutting import Cutter, Cutting, user_speech
 from tracekit.corpus.doubts import load_turn
 from tracekit.corpus.layouts import read_corpus
 from tracekit.corpus.turn import Turn
 from tracekit.errors import TracekitError
+from tracekit.files import digest
 from tracekit.traces import Span, Trace
 
 
@@ -16,6 +19,7 @@ class Recordings:
     def __init__(self, corpus: Path, cutting: Cutting, cache: Path, columns: Mapping[str, str] | None) -> None:
         self._turns = {turn.id: turn for turn in read_corpus(corpus, columns)}
         self._cutter, self._cutting, self._corpus = Cutter(cutting, cache), cutting, corpus
+        self._sound_digest = lru_cache(maxsize=16)(sound_digest)
         names: dict[str, list[Turn]] = {}
         for turn in self._turns.values():
             names.setdefault(Path(turn.audio.path).stem, []).append(turn)
@@ -48,11 +52,12 @@ class Recordings:
     def joined(self, trace: Trace) -> Trace:
         """A turn of events, with its own recording's speech times."""
         turn = replace(self.find(trace.id), is_one_turn=True)  # The log says so.
-        return with_facts(replace(trace, speech=load_turn(turn)[1], audio=turn.audio), turn)
+        return self.with_facts(replace(trace, speech=load_turn(turn)[1], audio=turn.audio), turn)
 
-
-def with_facts(trace: Trace, turn: Turn) -> Trace:
-    """Fill in what the corpus knows and the log does not."""
-    names = ("language", "speaker", "dialogue", "reference", "context")
-    facts = {name: getattr(trace, name) or getattr(turn, name) for name in names}
-    return replace(trace, extra=turn.extra | trace.extra, **facts)
+    def with_facts(self, trace: Trace, turn: Turn) -> Trace:
+        """Fill in what the corpus knows and the log does not, and the digest that a replay of `turn` would store."""
+        names = ("language", "speaker", "dialogue", "reference", "context")
+        facts = {name: getattr(trace, name) or getattr(turn, name) for name in names}
+        sound = self._sound_digest(turn.audio._replace(start_ms=0, end_ms=None, channel=None))
+        input_digest = digest(sound, turn.audio[1:4], turn.language, turn.speech)
+        return replace(trace, extra=turn.extra | trace.extra, input_digest=input_digest, **facts)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,9 +11,10 @@ from tracekit.errors import TracekitError, require_choice
 from tracekit.files import PathLike
 from tracekit.lag import summarize_lag
 from tracekit.logs.events import read_events
+from tracekit.logs.merging import HOW_READ, Merger
 from tracekit.logs.messages import detect_format
 from tracekit.logs.recordings import Recordings
-from tracekit.logs.turns import read_vendor_log
+from tracekit.logs.turns import CutShort, read_vendor_log
 from tracekit.logs.vendors import VENDORS
 from tracekit.progress import progress
 from tracekit.run import Run, result_frame
@@ -41,36 +41,46 @@ def import_logs(
 ) -> "pd.DataFrame":
     """Store partials that were captured elsewhere, all of them or none, and return the run's traces.
 
-    `logs` are files or folders of them. `corpus` has their audio, which tells when there was speech.
-    `columns` has the unusual names of events, or else of the corpus's manifest, as in {"text": "hypothesis"}.
+    Args:
+        logs: Files, or folders of them.
+        run: The run folder.
+        format: `events` or a service's name. By default it is told from the content.
+        corpus: The logs' audio, which tells when there was speech.
+        columns: The unusual column names of events, or else of the corpus's manifest, as in {"text": "hypothesis"}.
+        split_at_ms: The silence that ends a turn in a service's log.
+        channel: The user's channel, counted from 0, in a log or recording of two sides.
+        one_turn: Take each of a service's logs as one turn.
+        append: Keep every turn that the run holds. Without it, a log replaces the turns that it gave before.
     """
     require_choice("--format", format, FORMATS)
     cutting, folder = Cutting(split_at_ms, channel, one_turn=one_turn), Run(run)
     names = _find_logs([logs] if isinstance(logs, str | os.PathLike) else logs)
-    kind = _detect(list(names)) if format == "auto" else format
+    kind = _detect(list(names), bool(columns)) if format == "auto" else format
     if kind == "events" and (split_at_ms or one_turn or (channel is not None and not corpus)):
         raise TracekitError("Events have their turns in `id`. Leave out --split-at-ms, --channel and --one-turn.")
     recordings = None
     if corpus:
         recordings = Recordings(Path(corpus), cutting, folder.speech_cache, None if kind == "events" else columns)
     if kind == "events":
-        traces, unfinished = _collect(read_events(list(names), columns))
+        traces, unfinished, cut_short = _collect(read_events(list(names), columns))
         if recordings:
             _join(traces, recordings)
     else:
-        traces, unfinished = _collect(_read_vendor_logs(names, kind, cutting, recordings))
+        traces, unfinished, cut_short = _collect(_read_vendor_logs(names, kind, cutting, recordings))
+    if not traces and cut_short:
+        raise TracekitError(cut_short[0])
     if not traces:
         advice = " In events, the final is the row with is_final true." if kind == "events" else ""
         raise TracekitError(f"No turn in {min(names)} has a final ({unfinished} without).{advice}")
-    summary = {"format": kind, "imported": len(traces), "without_final": unfinished}
-    for key in ("turn_ends_at", "times_from") if kind != "events" else ():
+    summary = {"format": kind, "imported": len(traces), "without_final": unfinished, "cut_short": cut_short}
+    for key in HOW_READ if kind != "events" else ():
         summary[key] = sorted({trace.extra[key] for trace in traces.values()})
     with folder.lock("traces"):
         writer = folder.writer("import", {"format": kind})
-        dropped = _compare(folder, traces, set(map(str, names)), append)
-        # Events name their own turns. A service's are numbered here, and cut anew they may be fewer.
-        writer.commit(list(traces.values()), dropped if kind != "events" else [])
-        traces.clear()
+        changes = Merger(folder, traces, set(map(str, names)), are_sessions=kind != "events").changes(append)
+        writer.commit(changes.to_write, changes.to_remove)
+        summary |= changes.counts
+        del traces, changes  # The table below takes their place in memory.
         return result_frame(folder.table(), summarize_lag(folder.store) | summary)
 
 
@@ -89,8 +99,8 @@ def _find_logs(given: Sequence[PathLike]) -> dict[Path, str]:
     return names
 
 
-def _detect(paths: list[Path]) -> str:
-    kinds = {detect_format(path): path for path in paths}
+def _detect(paths: list[Path], has_named_columns: bool) -> str:
+    kinds = {detect_format(path, has_named_columns): path for path in paths}
     if len(kinds) > 1:
         found = " and ".join(f"{path} is {kind}" for kind, path in kinds.items())
         raise TracekitError(f"A run holds one recognizer's partials, but {found}. Import them into two runs.")
@@ -99,25 +109,28 @@ def _detect(paths: list[Path]) -> str:
 
 def _read_vendor_logs(
     names: dict[Path, str], vendor: str, cutting: Cutting, recordings: Recordings | None
-) -> Iterator[Trace | str]:
+) -> Iterator[Trace | CutShort | str]:
     with progress("Importing", len(names)) as advance:
         for path, name in names.items():
             yield from read_vendor_log(path, name, vendor, cutting, recordings, len(names) == 1)
             advance(1)
 
 
-def _collect(results: Iterator[Trace | str]) -> tuple[dict[str, Trace], int]:
+def _collect(results: Iterator[Trace | CutShort | str]) -> tuple[dict[str, Trace], int, list[str]]:
+    """The traces by id, how many turns have no final, and the cause of each that is cut short."""
     traces: dict[str, Trace] = {}
-    unfinished = 0
+    unfinished, cut_short = 0, []
     for result in results:
         if isinstance(result, str):
             unfinished += 1
+        elif isinstance(result, CutShort):
+            cut_short.append(result.cause)
         elif (first := traces.setdefault(result.id, result)) is not result:
             raise TracekitError(
                 f"{first.corpus} and {result.corpus} both give the id {result.id!r}. "
                 "Rename one, or import the folder that holds both."
             )
-    return traces, unfinished
+    return traces, unfinished, cut_short
 
 
 def _join(traces: dict[str, Trace], recordings: Recordings) -> None:
@@ -127,31 +140,3 @@ def _join(traces: dict[str, Trace], recordings: Recordings) -> None:
         for turn_id, trace in traces.items():
             traces[turn_id] = recordings.joined(trace)
             advance(1)
-
-
-def _compare(run: Run, traces: dict[str, Trace], logs: set[str], append: bool) -> list[str]:
-    """Leave only what is new or changed in `traces`, and return the ids that these logs no longer give.
-
-    A log may change its own turns, and no other log's. One that has moved is known by an unchanged turn.
-    """
-    sources, ours, collisions, dropped = set(), set(logs), {}, []
-    for stored in run.store:
-        sources.add(source := stored.corpus or "")
-        if (new := traces.get(stored.id)) is None:
-            if source in logs:
-                dropped.append(stored.id)
-        elif replace(stored, corpus=new.corpus) != new:
-            collisions[source] = stored.id
-        elif source not in logs and not Path(source).exists():
-            ours.add(source)
-        else:
-            del traces[stored.id]
-    if sources and traces and not append and not sources & ours:
-        raise TracekitError(
-            f"{run.folder} holds the turns of {min(sources)}, not {min(logs)}. "
-            "Add to it with --append, or use another --run."
-        )
-    for source, turn_id in collisions.items():
-        if source not in ours:
-            raise TracekitError(f"The id {turn_id!r} is already in {run.folder}, from {source}. Rename it.")
-    return dropped

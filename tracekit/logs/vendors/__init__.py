@@ -2,8 +2,13 @@
 
 from tracekit.logs.vendors.assemblyai import AssemblyAI
 from tracekit.logs.vendors.aws import Aws
+from tracekit.logs.vendors.azure import Azure
 from tracekit.logs.vendors.deepgram import Deepgram
+from tracekit.logs.vendors.elevenlabs import ElevenLabs
+from tracekit.logs.vendors.google import Google
+from tracekit.logs.vendors.livekit import LiveKit
 from tracekit.logs.vendors.openai import OpenAIRealtime
+from tracekit.logs.vendors.soniox import Soniox
 from tracekit.logs.vendors.speechmatics import Speechmatics
 from tracekit.logs.vendors.update import Vendor
 
@@ -13,4 +18,9 @@ VENDORS: dict[str, type[Vendor]] = {
     "aws": Aws,
     "speechmatics": Speechmatics,
     "openai-realtime": OpenAIRealtime,
+    "google": Google,
+    "azure": Azure,
+    "soniox": Soniox,
+    "elevenlabs": ElevenLabs,
+    "livekit": LiveKit,
 }

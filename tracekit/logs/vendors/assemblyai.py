@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tracekit.logs.vendors.update import Payload, Update
+from tracekit.logs.vendors.update import Payload, Update, speaker_label
 
 
 class AssemblyAI:
@@ -27,5 +27,5 @@ class AssemblyAI:
             start_ms=round(words[0]["start"]) if words else None,
             end_ms=end_ms,
             stable_text=" ".join(word["text"] for word in words if word.get("word_is_final")),
-            ends_turn=is_final,
+            speaker=speaker_label(message.get("speaker_label")),
         )

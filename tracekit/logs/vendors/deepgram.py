@@ -1,16 +1,15 @@
 """Deepgram: `Results`, where `is_final` closes a segment, and Flux's `TurnInfo`, which holds a whole turn."""
 
-from collections import Counter
 from collections.abc import Iterator
 
-from tracekit.logs.vendors.update import Payload, Update, milliseconds
+from tracekit.logs.vendors.update import Payload, SegmentCounter, Update, milliseconds, speaker_label
 
 
 class Deepgram:
     OPENING: str | None = "Connected"
 
     def __init__(self) -> None:
-        self._finals = Counter[int]()
+        self._segments = SegmentCounter()
 
     @staticmethod
     def recognises(message: Payload) -> bool:
@@ -21,7 +20,7 @@ class Deepgram:
         if message.get("type") == "TurnInfo":
             is_final = message["event"] == "EndOfTurn"
             heard_ms = milliseconds(message["audio_window_end"])
-            yield Update(int(message["turn_index"]), message["transcript"], is_final, heard_ms, ends_turn=is_final)
+            yield Update(int(message["turn_index"]), message["transcript"], is_final, heard_ms)
         elif self.recognises(message):
             yield self._result(message)
 
@@ -29,16 +28,13 @@ class Deepgram:
         best, channel = message["channel"]["alternatives"][0], int(message.get("channel_index", [0])[0])
         end = message["start"] + message["duration"]
         words = best.get("words") or [{"start": message["start"], "end": end}]
-        segment = self._finals[channel]
-        self._finals[channel] += bool(message["is_final"])
         return Update(
-            segment,
+            self._segments.number(message["is_final"], channel),
             best["transcript"],
             message["is_final"],
             heard_ms=milliseconds(end),
             start_ms=milliseconds(words[0]["start"]),
             end_ms=milliseconds(words[-1]["end"]),
-            ends_turn=bool(message.get("from_finalize")),
             channel=channel,
-            speaker=None if words[0].get("speaker") is None else str(words[0]["speaker"]),
+            speaker=speaker_label(words[0].get("speaker")),
         )

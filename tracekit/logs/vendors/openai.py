@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tracekit.logs.vendors.update import Payload, Update
 
 TRANSCRIPTION = "conversation.item.input_audio_transcription."
-REPLIES = ("response.output_audio_transcript.done", "response.audio_transcript.done")
+REPLIES = ("response.output_audio_transcript.", "response.audio_transcript.")
 
 
 class OpenAIRealtime:
@@ -35,9 +35,10 @@ class OpenAIRealtime:
         elif kind == f"{TRANSCRIPTION}completed":
             self._texts[item] = message["transcript"]
             yield self._update(item, is_final=True)
-        elif kind in REPLIES:
-            yield Update(item, message["transcript"], True, by_agent=True)
+        elif str(kind).startswith(REPLIES):  # Its first delta tells when the reply began, and `done` what it said.
+            is_done = str(kind).endswith(".done")
+            yield Update(item, message["transcript"] if is_done else "", is_done, by_agent=True)
 
     def _update(self, item: str, is_final: bool = False, heard_ms: int | None = None, shown: bool = True) -> Update:
         times = heard_ms, self._starts.get(item), self._ends.get(item)
-        return Update(item, self._texts[item], is_final, *times, ends_turn=is_final, shown=shown)
+        return Update(item, self._texts[item], is_final, *times, shown=shown)

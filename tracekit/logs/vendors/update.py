@@ -1,8 +1,11 @@
 """What every service's messages come down to: the newest text of one segment of the stream."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
+
+from tracekit.tables import plain_name
 
 Payload = dict[str, Any]
 
@@ -18,11 +21,11 @@ class Update:
     start_ms: int | None = None  # Of the first word,
     end_ms: int | None = None  # and of the last.
     stable_text: str = ""  # The start of an open segment that will not change.
-    ends_turn: bool = False  # Sent because the service or the app held the turn to be over.
     shown: bool = True  # False where it is no new text for an app's screen.
     channel: int = 0
     speaker: str | None = None
     by_agent: bool = False  # The text is the agent's reply.
+    starts_speech: bool = False  # A voice detector sent it when the user began to speak.
 
 
 class Vendor(Protocol):
@@ -36,5 +39,30 @@ class Vendor(Protocol):
     def read(self, message: Payload) -> Iterator[Update]: ...
 
 
+class SegmentCounter:
+    """Numbers the segments of a service that gives them no id. Each final closes one on its channel."""
+
+    def __init__(self) -> None:
+        self._finals = Counter[int]()
+
+    def number(self, is_final: bool, channel: int = 0) -> int:
+        """The segment that the next message belongs to."""
+        segment = self._finals[channel]
+        self._finals[channel] += bool(is_final)
+        return segment
+
+
 def milliseconds(seconds: float | str | None) -> int | None:
     return None if seconds is None else round(float(seconds) * 1000)
+
+
+def speaker_label(value: object) -> str | None:
+    """A diarization label as text, or None for the labels by which services say that they do not know."""
+    return None if value is None or str(value).lower() in ("", "uu", "unknown") else str(value)
+
+
+def plain_keys(value: Any) -> Any:
+    """A message with keys such as `isfinal`, whether its SDK wrote `IsFinal`, `isFinal` or `is_final`."""
+    if isinstance(value, dict):
+        return {plain_name(key): plain_keys(inner) for key, inner in value.items()}
+    return [plain_keys(inner) for inner in value] if isinstance(value, list) else value

@@ -1,0 +1,201 @@
+"""How the turns of an import join those that a run already holds.
+
+A plain import replaces the turns of the same log. `--append` loses none: a turn is replaced only by one that holds
+all that it did, and another turn with the same id is stored beside it as `ID~2`.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from itertools import count, groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from tracekit.corpus.cutting import numbered
+from tracekit.errors import TracekitError
+from tracekit.run import Run
+from tracekit.traces import Trace
+
+ID_IN_LOG = "id_in_log"  # The key in `extra` by which a renamed turn keeps the id that its log gave it.
+HOW_READ = ("turn_ends_at", "times_from")  # Keys in `extra` that describe the import, not the turn.
+_FACTS = ("speech", "speech_end_ms", "language", "speaker", "dialogue", "reference", "context", "input_digest")
+
+
+@dataclass(slots=True)
+class Changes:
+    """What to write and delete, and the counts that `import` reports."""
+
+    to_write: list[Trace] = field(default_factory=list)
+    to_remove: list[str] = field(default_factory=list)
+    counts: dict[str, int] = field(
+        default_factory=lambda: dict.fromkeys(("added", "renamed", "unchanged", "replaced", "removed"), 0)
+    )
+
+    def write(self, trace: Trace, counted_as: str) -> None:
+        self.to_write.append(trace)
+        self.counts[counted_as] += 1
+
+
+class _Match(NamedTuple):
+    """The stored turn that an imported one is a version of."""
+
+    id: str
+    suffix: str
+    is_outdated: bool  # The imported turn tells more.
+    has_moved: bool = False  # It is the same, but its log has a new path.
+
+
+def _text_changes(trace: Trace, zero_ms: int) -> list[tuple[int, str]]:
+    return [(next(same).time_ms - zero_ms, text) for text, same in groupby(trace.partials, lambda p: p.text)]
+
+
+class Merger:
+    """Compares one import with a run.
+
+    Args:
+        run: The run, whose traces are locked.
+        traces: The imported turns, by id.
+        logs: The resolved paths of the logs that were read.
+        are_sessions: True for a service's logs, whose turns we cut and number. Events name their own turns.
+    """
+
+    def __init__(self, run: Run, traces: dict[str, Trace], logs: set[str], are_sessions: bool) -> None:
+        self._run, self._traces, self._logs, self._are_sessions = run, traces, logs, are_sessions
+        self._taken: set[str] = set()
+        self._sources: set[str] = set()
+        self._ours = set(logs)  # With the earlier paths of logs that have moved.
+        self._collisions: dict[str, str] = {}  # For each source, an id that it uses for another turn.
+        self._matches: dict[str, _Match] = {}  # By the imported id.
+        self._stored: dict[str, dict[str, list[Trace]]] = defaultdict(lambda: defaultdict(list))  # By log and suffix.
+
+    def changes(self, append: bool) -> Changes:
+        """What the import changes. Raises if it would mix logs without `append`, or take another log's id."""
+        for stored in self._run.store:
+            self._compare(stored, append)
+        is_new = any(turn_id not in self._matches for turn_id in self._traces)
+        if self._sources and is_new and not append and not self._sources & self._ours:
+            raise TracekitError(
+                f"{self._run.folder} holds the turns of {min(self._sources)}, not {min(self._logs)}. "
+                "Add to it with --append, or use another --run."
+            )
+        for source, turn_id in self._collisions.items():
+            if source not in self._ours:
+                raise TracekitError(f"The id {turn_id!r} is already in {self._run.folder}, from {source}. Rename it.")
+        changes, unmatched = Changes(), []
+        for turn_id, trace in self._traces.items():
+            if (match := self._matches.get(turn_id)) is None:
+                unmatched.append(trace)
+            elif match.is_outdated or match.has_moved:
+                changes.write(self._renamed(trace, match.suffix), "replaced" if match.is_outdated else "unchanged")
+                changes.to_remove += [match.id] if match.id != turn_id + match.suffix else []
+            else:
+                changes.counts["unchanged"] += 1
+        (self._append if append else self._replace)(unmatched, changes)
+        return changes
+
+    def _compare(self, stored: Trace, append: bool) -> None:
+        logged, suffix = self._as_logged(stored)
+        source = stored.corpus or ""
+        self._taken.add(stored.id)
+        self._sources.add(source)
+        if source in self._logs:
+            self._stored[source][suffix].append(Trace(logged.id, (), logged.final, extra=logged.extra))
+        new = self._traces.get(logged.id)
+        if new is None and append and self._are_sessions:  # A log's first turn has a number only if there are more.
+            name = logged.id.rpartition("/")[0]
+            new = self._traces.get(name if logged.id == numbered(name, 0, 2) else numbered(logged.id, 0, 2))
+        if new is None:
+            return
+        has_moved = source not in self._logs and not Path(source).exists()
+        may_grow = append and (source in self._logs or has_moved)
+        if replace(logged, corpus=new.corpus) == new:
+            self._matches[new.id] = _Match(stored.id, suffix, is_outdated=False, has_moved=has_moved)
+            self._ours |= {source} if has_moved else set()
+        elif may_grow and ((is_outdated := self._holds(new, logged)) or self._holds(logged, new)):
+            self._matches.setdefault(new.id, _Match(stored.id, suffix, is_outdated))
+        elif stored.id == new.id:
+            self._collisions[source] = stored.id
+
+    def _holds(self, whole: Trace, part: Trace) -> bool:
+        """Whether `whole` is the same turn as `part`, and tells all that `part` does."""
+        if any(getattr(part, name) and getattr(part, name) != getattr(whole, name) for name in _FACTS):
+            return False
+        if any(whole.extra.get(key) != value for key, value in part.extra.items() if key not in HOW_READ):
+            return False
+        # A numbered turn counts its times from its own start, and a log's only turn from the log's.
+        from_first = whole.id != part.id and min(len(whole.partials), len(part.partials)) > 1
+        longer, shorter = (_text_changes(t, t.partials[0].time_ms if from_first else 0) for t in (whole, part))
+        if self._are_sessions and shorter and longer[: len(shorter)] == shorter:
+            return part.final == whole.final or any(text == part.final for _, text in longer)
+        return (longer, whole.final) == (shorter, part.final)
+
+    def _as_logged(self, stored: Trace) -> tuple[Trace, str]:
+        """A stored turn as its log gave it, and the suffix that it was renamed with."""
+        if (turn_id := stored.extra.get(ID_IN_LOG)) is None:
+            return stored, ""
+        suffix = stored.id.removeprefix(turn_id)
+        extra = {key: value for key, value in stored.extra.items() if key != ID_IN_LOG}
+        dialogue = stored.dialogue and stored.dialogue.removesuffix(suffix)
+        return replace(stored, id=turn_id, dialogue=dialogue, extra=extra), suffix
+
+    def _renamed(self, trace: Trace, suffix: str) -> Trace:
+        if not suffix:
+            return trace
+        # A session is a dialogue named after its file, and this one is not the dialogue that had the name before.
+        is_named_after_log = self._are_sessions and trace.dialogue in (trace.id, trace.id.rpartition("/")[0])
+        dialogue = f"{trace.dialogue}{suffix}" if is_named_after_log else trace.dialogue
+        return replace(trace, id=trace.id + suffix, dialogue=dialogue, extra=trace.extra | {ID_IN_LOG: trace.id})
+
+    def _replace(self, unmatched: list[Trace], changes: Changes) -> None:
+        for log in {trace.corpus or "" for trace in unmatched}:
+            if any(self._stored[log]):  # Some of its turns have a suffix.
+                raise TracekitError(
+                    f"{self._run.folder} holds the turns of several logs that were at {log}. "
+                    "Add this one with --append, or use another --run."
+                )
+        for trace in unmatched:
+            changes.write(trace, "replaced" if trace.id in self._taken else "added")
+        # Cut anew, a session may have fewer turns.
+        for versions in self._stored.values() if self._are_sessions else ():
+            gone = [] if any(versions) else [old.id for old in versions[""] if old.id not in self._traces]
+            changes.to_remove += gone
+            changes.counts["removed"] += len(gone)
+
+    def _append(self, unmatched: list[Trace], changes: Changes) -> None:
+        waiting = {trace.id for trace in unmatched}
+        groups = defaultdict(list)  # The turns of one session share a suffix.
+        for trace in self._traces.values():
+            groups[trace.corpus if self._are_sessions else trace.id].append(trace)
+        for group in groups.values():
+            if not (new := [trace for trace in group if trace.id in waiting]):
+                continue
+            suffix = self._free_suffix(new, self._other_sessions(group) if self._are_sessions else set())
+            for trace in new:
+                self._taken.add(trace.id + suffix)
+                changes.write(self._renamed(trace, suffix), "added")
+            changes.counts["renamed"] += len(new) if suffix else 0
+
+    def _other_sessions(self, session: list[Trace]) -> set[str]:
+        """The suffixes of the sessions that were at this one's path before, and share no turn with it."""
+        log = session[0].corpus or ""
+        for stored in self._stored[log].values():
+            is_cut_alike = stored[0].extra.get("turn_ends_at") == session[0].extra["turn_ends_at"]
+            if not is_cut_alike and _letters(stored) == _letters(session):
+                raise TracekitError(
+                    f"{self._run.folder} already holds {log}, cut into turns in another way. "
+                    "Leave out --append to replace them, or use another --run."
+                )
+        return set(self._stored[log]) - {self._matches[t.id].suffix for t in session if t.id in self._matches}
+
+    def _free_suffix(self, traces: list[Trace], excluded: set[str]) -> str:
+        def is_free(suffix: str) -> bool:
+            ids = [trace.id + suffix for trace in traces]
+            return self._taken.isdisjoint(ids) and not (suffix and any(turn_id in self._traces for turn_id in ids))
+
+        suffixes = (f"~{number}" if number > 1 else "" for number in count(1))
+        return next(suffix for suffix in suffixes if suffix not in excluded and is_free(suffix))
+
+
+def _letters(session: Iterable[Trace]) -> str:
+    """What was said in a session, however it was cut into turns."""
+    return "".join(filter(str.isalnum, "".join(trace.final for trace in sorted(session, key=lambda t: t.id))))
