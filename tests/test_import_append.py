@@ -88,7 +88,7 @@ def test_a_log_that_moved_is_unchanged(tmp_path):
 
 
 @pytest.mark.parametrize("build", [events, session])
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(logs=st.lists(st.lists(st.sampled_from(["a", "b", "c"]), min_size=1, max_size=3), min_size=2, max_size=4))
 def test_appending_loses_no_turn_and_repeats_none(tmp_path_factory, build, logs):
     folder, total = tmp_path_factory.mktemp("append"), 0

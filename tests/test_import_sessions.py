@@ -72,11 +72,13 @@ def test_a_prefix_of_a_log_gives_a_prefix_of_its_partials(tmp_path_factory, vend
         (turn,) = read_vendor_log(path, "log", vendor, Cutting(one_turn=True), None, True)
         return turn.partials if isinstance(turn, Trace) else None
 
-    whole = partials(len(log))
-    assert detect_format(path) == vendor and partials(2)[-1] == (600, "Hello", "Hello")
-    for count in range(2, len(log)):
-        if (early := partials(count)) is not None:
-            assert early == tuple(p for p in whole if p.time_ms <= round(log[count - 1]["audio_ts"] * 1000))
+    before = partials(2)
+    assert detect_format(path) == vendor and before[-1] == (600, "Hello", "Hello")
+    known_ms = 600
+    for count in range(3, len(log) + 1):
+        if (now := partials(count)) is not None:
+            assert tuple(partial for partial in now if partial.time_ms <= known_ms) == before
+            before, known_ms = now, round(log[count - 1]["audio_ts"] * 1000)
 
 
 def test_a_log_that_stops_in_the_middle_of_a_sentence_gives_no_turn(tmp_path):

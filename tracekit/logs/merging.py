@@ -111,8 +111,10 @@ class Merger:
         if replace(logged, corpus=new.corpus) == new:
             self._matches[new.id] = _Match(stored.id, suffix, is_outdated=False, has_moved=has_moved)
             self._ours |= {source} if has_moved else set()
-        elif may_grow and ((is_outdated := self._holds(new, logged)) or self._holds(logged, new)):
-            self._matches.setdefault(new.id, _Match(stored.id, suffix, is_outdated))
+        elif may_grow and new.id.startswith(logged.id) and self._holds(new, logged):
+            self._matches.setdefault(new.id, _Match(stored.id, suffix, is_outdated=True))
+        elif may_grow and self._holds(logged, new):
+            self._matches.setdefault(new.id, _Match(stored.id, suffix, is_outdated=False))
         elif stored.id == new.id:
             self._collisions[source] = stored.id
 

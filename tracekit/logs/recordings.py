@@ -52,12 +52,12 @@ class Recordings:
     def joined(self, trace: Trace) -> Trace:
         """A turn of events, with its own recording's speech times."""
         turn = replace(self.find(trace.id), is_one_turn=True)  # The log says so.
-        return self.with_facts(replace(trace, speech=load_turn(turn)[1], audio=turn.audio), turn)
+        return self.with_facts(replace(trace, speech=load_turn(turn)[1]), turn)
 
     def with_facts(self, trace: Trace, turn: Turn) -> Trace:
-        """Fill in what the corpus knows and the log does not, and the digest that a replay of `turn` would store."""
+        """Add the turn's audio, the digest that `replay` would give it, and what only the corpus knows."""
         names = ("language", "speaker", "dialogue", "reference", "context")
         facts = {name: getattr(trace, name) or getattr(turn, name) for name in names}
         sound = self._sound_digest(turn.audio._replace(start_ms=0, end_ms=None, channel=None))
         input_digest = digest(sound, turn.audio[1:4], turn.language, turn.speech)
-        return replace(trace, extra=turn.extra | trace.extra, input_digest=input_digest, **facts)
+        return replace(trace, audio=turn.audio, extra=turn.extra | trace.extra, input_digest=input_digest, **facts)

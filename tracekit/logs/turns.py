@@ -140,6 +140,8 @@ def _part_of(recording: Turn, speech: Sequence[Span], start_ms: int, length_ms: 
     offset_ms, end_ms = recording.audio.start_ms, min(speech[-1].end_ms + TRAIL_MS, length_ms)
     return replace(
         recording,
+        reference=None,
+        context=(),
         speech=tuple(Span(span.start_ms - start_ms, span.end_ms - start_ms) for span in speech),
         audio=recording.audio._replace(start_ms=offset_ms + start_ms, end_ms=offset_ms + end_ms),
     )
@@ -194,7 +196,10 @@ def read_vendor_log(
         extra = {"turn_ends_at": rule, "times_from": stream.clock}
         trace = Trace(turn_id, *played, context=context, extra=extra, corpus=str(path))
         if recordings:
-            part = _part_of(recording, spans, start_ms, length_ms)
-            turn = recording if len(groups) == 1 else replace(part, reference=None, context=())
-            trace = recordings.with_facts(replace(trace, speech=part.speech, audio=part.audio), turn)
+            if len(groups) == 1 and spans == speech:
+                turn, trace = recording, replace(trace, speech=tuple(speech))
+            else:
+                turn = _part_of(recording, spans, start_ms, length_ms)
+                trace = replace(trace, speech=turn.speech)
+            trace = recordings.with_facts(trace, turn)
         yield replace(trace, dialogue=trace.dialogue or name)
