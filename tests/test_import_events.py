@@ -6,7 +6,6 @@ import pytest
 
 import tracekit
 from tracekit import TracekitError
-from tracekit.logs.events import read_events
 from ways_in import make_corpus, traces, write_jsonl
 
 HEADER = "id,time_ms,text,is_final\n"
@@ -147,11 +146,12 @@ def test_real_meetings_keep_their_pauses_speakers_and_context(data):
     assert all(trace.speech and trace.context for trace in found)
 
 
-def test_text_that_starts_afresh_after_a_final_is_refused_or_joined(tmp_path):
+def test_text_that_starts_afresh_after_a_final_is_refused_or_joined():
     log = HEADER + "1,600,book a,0\n1,1200,Book a table,1\n1,1800,for two,0\n1,2400,for two at eight.,1\n"
     with pytest.raises(TracekitError, match=r"afresh after its final 'Book a table'.*--one-turn.*id of its own"):
         load(log)
-    (trace,) = read_events([tmp_path / "log.csv"], one_turn=True)
+    load(log, one_turn=True)
+    trace = traces("run")["1"]
     assert trace.final == "Book a table for two at eight."
     assert trace.partials[-1] == (1800, "Book a table for two", "Book a table")
 
@@ -168,5 +168,7 @@ def test_a_corpus_adds_speech_times(tmp_path):
     load(HEADER + "turn-01,900,set a,0\nturn-01,3500,set a timer,1\n", corpus="calls")
     trace = traces("run")["turn-01"]
     assert len(trace.pauses) == 1 and trace.reference.startswith("Set") and trace.audio
+    with pytest.raises(TracekitError, match="cannot be lined up with its recording"):
+        load("id,time_epoch_ms,text,is_final\nturn-01,1772357400900,x,1\n", corpus="calls")
     with pytest.raises(TracekitError, match="no recording 'turn-9'"):
         load(HEADER + "turn-9,900,x,1\n", corpus="calls")

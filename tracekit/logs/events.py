@@ -181,7 +181,7 @@ def _trace(turn_id: str, turn: _Turn, one_turn: bool, has_audio: bool) -> Trace:
     def ms(time: Time) -> int:
         return round(time.since(origin))
 
-    rows = [Emission(ms(time) if time else MAX_TURN_MS, *rest) for time, *rest in turn.events]
+    rows = [Emission(ms(event.time) if event.time else MAX_TURN_MS, *event[1:]) for event in turn.events]
     rows = _whole_texts(turn_id, turn.log, rows, one_turn)
     speech_end_ms = ms(turn.facts["speech_end"]) if "speech_end" in turn.facts else None
     if turn.speech is None:

@@ -49,20 +49,20 @@ def import_logs(
         columns: The unusual column names of events, or else of the corpus's manifest, as in {"text": "hypothesis"}.
         split_at_ms: The silence that ends a turn in a service's log.
         channel: The user's channel, counted from 0, in a log or recording of two sides.
-        one_turn: Take each of a service's logs as one turn.
+        one_turn: Take each of a service's logs as one turn. In events, join the segments that an id's finals close.
         append: Keep every turn that the run holds. Without it, a log replaces the turns that it gave before.
     """
     require_choice("--format", format, FORMATS)
     cutting, folder = Cutting(split_at_ms, channel, one_turn=one_turn), Run(run)
     names = _find_logs([logs] if isinstance(logs, str | os.PathLike) else logs)
     kind = _detect(list(names), bool(columns)) if format == "auto" else format
-    if kind == "events" and (split_at_ms or one_turn or (channel is not None and not corpus)):
-        raise TracekitError("Events have their turns in `id`. Leave out --split-at-ms, --channel and --one-turn.")
+    if kind == "events" and (split_at_ms or (channel is not None and not corpus)):
+        raise TracekitError("Events have their turns in `id`. Leave out --split-at-ms and --channel.")
     recordings = None
     if corpus:
         recordings = Recordings(Path(corpus), cutting, folder.speech_cache, None if kind == "events" else columns)
     if kind == "events":
-        traces, unfinished, cut_short = _collect(read_events(list(names), columns))
+        traces, unfinished, cut_short = _collect(read_events(list(names), columns, one_turn, bool(corpus)))
         if recordings:
             _join(traces, recordings)
     else:

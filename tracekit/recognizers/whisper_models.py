@@ -23,7 +23,7 @@ def whisper_language(language: str, multilingual: bool, token_id: Callable[[str]
     """
     from faster_whisper.tokenizer import _LANGUAGE_CODES
 
-    for code in (language, WHISPER_CODES.get(language)):
+    for code in (language, WHISPER_CODES.get(language, language)):
         if code == "en" or (multilingual and code in _LANGUAGE_CODES and token_id(f"<|{code}|>") is not None):
             return code
     raise TracekitError(
