@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
@@ -24,24 +25,31 @@ def _is_complete(folder: Path) -> bool:
     return bool(weights) and all(count.isdigit() and int(count) <= len(weights) for count in shards)
 
 
-def model_folder(name: str, weights: bool = True) -> Path:
-    """The folder of that name, else the cached copy of that repository, else a fresh download."""
+def model_folder(name: str, weights: bool = True, revision: str | None = None) -> Path:
+    """The folder of that name, else the cached copy of that repository, else a fresh download.
+
+    Args:
+        name: A folder, or a repository as owner/name.
+        weights: False fetches only the tokenizer and the configuration.
+        revision: The repository's commit. The default is its main branch.
+    """
     if restored(Path(name).absolute()).is_dir():
         return Path(name)
     from huggingface_hub import snapshot_download
 
     patterns = TEXT_FILES + WEIGHT_FILES if weights else TEXT_FILES
     try:
-        cached = Path(snapshot_download(name, allow_patterns=patterns, local_files_only=True))
+        cached = Path(snapshot_download(name, revision=revision, allow_patterns=patterns, local_files_only=True))
         if _is_complete(cached) if weights else (cached / "tokenizer.json").exists():
             return cached
     except (OSError, ValueError):
         pass
     try:
-        folder = Path(snapshot_download(name, allow_patterns=patterns))
+        folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
     except Exception as error:
+        wanted = f"{name} at revision {revision}" if revision else name
         raise TracekitError(
-            f"{name} is no folder here, is not cached, and could not be downloaded ({one_line(error)[:160]}). "
+            f"{wanted} is no folder here, is not cached, and could not be downloaded ({one_line(error)[:160]}). "
             "Check the name and the network."
         ) from error
     if weights and not _is_complete(folder):
@@ -49,10 +57,41 @@ def model_folder(name: str, weights: bool = True) -> Path:
     return folder
 
 
+def revision_of(name: str, folder: Path) -> str | None:
+    """The commit of the `folder` that `model_folder(name)` gave, or None if `name` is itself a folder."""
+    return None if Path(name).is_dir() else folder.name  # The Hub's cache keeps a commit in snapshots/COMMIT.
+
+
+def damaged(path: Path, error: BaseException) -> TracekitError:
+    """The error for a model's file that cannot be read."""
+    return TracekitError(f"Cannot read {path} ({one_line(error)[:240]}). Copy the model again, or train it anew.")
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """The JSON object in one of a model's files."""
+    try:
+        config = json.loads(path.read_bytes())
+        if not isinstance(config, dict):
+            raise ValueError("it holds no JSON object")
+    except (OSError, ValueError, RecursionError) as error:
+        raise damaged(path, error) from None
+    return config
+
+
 def base_of(folder: Path) -> str | None:
     """The model that an adapter is applied to; None if the folder holds a whole model."""
-    config = folder / "adapter_config.json"
-    return json.loads(config.read_bytes())["base_model_name_or_path"] if config.exists() else None
+    if not (path := folder / "adapter_config.json").exists():
+        return None
+    base = read_config(path).get("base_model_name_or_path")
+    if not base or not isinstance(base, str):
+        raise damaged(path, ValueError("it names no base model"))
+    return base
+
+
+def weights_digest(folder: Path) -> str:
+    """Of the weights and the configuration alone, as machines differ in which other files they have fetched."""
+    files = [folder / "config.json", *sorted(folder.glob("model*.safetensors"))]
+    return digest([(path.name, _content_name(path)) for path in files])
 
 
 def model_digest(folder: Path) -> str:
@@ -65,7 +104,10 @@ def _content_name(path: Path) -> str:
     blob = path.resolve()
     if blob.parent.name == "blobs" and len(blob.name) == 64:  # The Hub's cache names large files by SHA-256.
         return blob.name[:16]
-    return file_digest(path)
+    try:
+        return file_digest(path)
+    except OSError as error:
+        raise damaged(path, error) from None
 
 
 def derived_folder(kind: str, source: Path, make: Callable[[Path], None]) -> Path:

@@ -1,16 +1,15 @@
 """A language model's tokenizer, without torch or transformers, so that labelling and ONNX detectors stay light."""
 
-import json
 import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from tokenizers import Tokenizer
 
 from tracekit.errors import TracekitError
 from tracekit.files import write_json
+from tracekit.hub import damaged, read_config
 from tracekit.prompts import fill
 from tracekit.text import join
 
@@ -23,7 +22,12 @@ class Tokens:
         if not (folder / "tokenizer.json").exists():
             raise TracekitError(f"{folder} has no tokenizer.json. Save its tokenizer with save_pretrained.")
         self.folder = folder
-        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        try:
+            self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        except Exception as error:  # The tokenizers library raises no narrower kind.
+            raise damaged(folder / "tokenizer.json", error) from None
+        config = folder / "tokenizer_config.json"
+        self.config = read_config(config) if config.exists() else {}
         self.tokenizer.no_padding()
         self.tokenizer.no_truncation()
         self.tokenizer.add_special_tokens(list(added))
@@ -31,15 +35,10 @@ class Tokens:
         self._special = re.compile("|".join(map(re.escape, specials)) or "(?!)")
 
     @cached_property
-    def config(self) -> dict[str, Any]:
-        path = self.folder / "tokenizer_config.json"
-        return json.loads(path.read_bytes()) if path.exists() else {}
-
-    @cached_property
     def end_of_message(self) -> int:
         eos = self.config.get("eos_token")
-        for name in (*MESSAGE_ENDS, eos["content"] if isinstance(eos, dict) else eos, "<|endoftext|>"):
-            if name and (token := self.tokenizer.token_to_id(name)) is not None:
+        for name in (*MESSAGE_ENDS, eos.get("content") if isinstance(eos, dict) else eos, "<|endoftext|>"):
+            if isinstance(name, str) and (token := self.tokenizer.token_to_id(name)) is not None:
                 return token
         raise TracekitError(f"The tokenizer in {self.folder} has no end-of-message token.")
 

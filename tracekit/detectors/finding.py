@@ -1,6 +1,5 @@
 """From what a user typed to a detector."""
 
-import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +15,7 @@ from tracekit.detectors.smart_turn import SmartTurn
 from tracekit.detectors.text_models import Classifier, NextTokenModel
 from tracekit.errors import TracekitError
 from tracekit.files import PathLike, restored
-from tracekit.hub import CARD_FILE, base_of, model_folder
+from tracekit.hub import CARD_FILE, base_of, model_folder, read_config
 from tracekit.run import Run
 from tracekit.tokens import Tokens
 
@@ -74,8 +73,8 @@ def _model(name: str, source: str, reading: Reading) -> Detector:
     whole = model_folder(base) if base else folder
     if not (whole / "config.json").exists():
         raise TracekitError(f"{source} holds no model: it has neither {CARD_FILE} nor config.json.")
-    architectures = json.loads((whole / "config.json").read_bytes()).get("architectures") or []
-    if any(kind.endswith("ForSequenceClassification") for kind in architectures):
+    architectures = read_config(whole / "config.json").get("architectures")
+    if "ForSequenceClassification" in str(architectures):
         card = Card(source, "yes-no", reading.prompt or "{text}", reading.answers, reading.keep_punctuation, 512)
         return Classifier(name, folder, card)
     vocabulary = folder if (folder / "tokenizer.json").exists() else whole

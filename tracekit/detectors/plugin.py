@@ -1,14 +1,13 @@
 """A user's function as a detector."""
 
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
+from tracekit.detectors.audio_keys import audio_keys
 from tracekit.detectors.base import Detector
 from tracekit.detectors.cache import ProbabilityCache, input_keys
-from tracekit.detectors.dependencies import Dependencies
 from tracekit.detectors.moments import Moment, Sounds
 from tracekit.errors import TracekitError, one_line
 from tracekit.files import digest
@@ -20,39 +19,40 @@ BATCH = 1024
 
 
 class Plugin(Detector):
+    """Its answers are cached only if it has a `version` attribute, as nothing else tells when they would change."""
+
     def __init__(self, source: str | DetectFunction) -> None:
         super().__init__(source if isinstance(source, str) else getattr(source, "__name__", type(source).__name__))
-        self._function = None if isinstance(source, str) else source
-        # What is already in memory may differ from its files, so its answers are never kept.
-        self._is_cacheable = self._function is None and self.name.partition(":")[0] not in sys.modules
+        self._function = load_plugin(source) if isinstance(source, str) else source
+        if isinstance(version := getattr(self._function, "version", None), str | int | float):
+            self.fingerprint = digest("plug-in", getattr(self._function, "__module__", None), self.name, version)
 
     def track(self, timeline: Timeline, cache: ProbabilityCache) -> Track:
-        record = cache.folder / f"{digest(self.name)}.json" if cache.folder and self._is_cacheable else None
-        dependencies, sounds = Dependencies(record), Sounds()
-        self.fingerprint = dependencies.fingerprint(self.name)
+        traces, sounds = timeline.traces, Sounds()
         columns = timeline.turn.tolist(), timeline.reading.tolist(), timeline.time_ms.tolist()
-        of_turn = [digest(t.context, t.language, t.input_digest) for t in timeline.traces]
+        # Within one score a recording's place tells it from the others, so it is read only if answers are kept.
+        contents = audio_keys(traces, cache.folder) if cache.folder and self.fingerprint else [None] * len(traces)
+        of_turn = [
+            digest(trace.context, trace.language, content or trace.audio)
+            for trace, content in zip(traces, contents, strict=True)
+        ]
         keys = input_keys(
             (of_turn[turn], timeline.raw[reading], time_ms) for turn, reading, time_ms in zip(*columns, strict=True)
         )
 
         def moment(index: int) -> Moment:
-            trace, reading, time_ms = timeline.traces[columns[0][index]], columns[1][index], columns[2][index]
+            trace, reading, time_ms = traces[columns[0][index]], columns[1][index], columns[2][index]
             sound = partial(sounds.until, trace, time_ms)
             return Moment(
                 timeline.normalized[reading], timeline.raw[reading], trace.context, trace.language, time_ms, sound
             )
 
         def compute(new: Sequence[int]) -> np.ndarray:
-            with dependencies.watching():
-                answers = self.ask([moment(index) for index in new])
-            self.fingerprint = dependencies.fingerprint(self.name)
-            return answers
+            return self.ask([moment(index) for index in new])
 
         return timeline.track(cache.answers(self, keys, compute, BATCH), timeline.raw)
 
     def ask(self, moments: Sequence[Moment]) -> np.ndarray:
-        self._function = self._function or load_plugin(self.name)
         try:
             return self.checked(self._function(moments), moments)
         except Exception as error:

@@ -13,6 +13,7 @@ import numpy as np
 
 from tracekit.corpus.audio import SAMPLE_RATE
 from tracekit.defaults import DELAY_MS
+from tracekit.detectors.audio_keys import audio_keys
 from tracekit.detectors.base import Detector
 from tracekit.detectors.cache import ProbabilityCache, input_keys
 from tracekit.detectors.moments import Sounds
@@ -66,9 +67,9 @@ class SmartTurn(Detector):
                     list(threads.map(lambda index: self.listen(sounds.until(*questions[index])), new)), new
                 )
 
-        keys = input_keys(
-            (trace.input_digest, trace.audio and trace.audio[1:], time_ms) for trace, time_ms in questions
-        )
+        contents = audio_keys(timeline.traces, cache.folder)
+        # A turn whose audio cannot be read has no key under which an answer was kept, so asking about it raises.
+        keys = input_keys((contents[turn], ms) for turn, ms in zip(silences.turn, asked_ms.tolist(), strict=True))
         probability = cache.answers(self, keys, compute, 64)
         times = np.column_stack([asked_ms, silences.start_ms + silences.length_ms]).ravel()
         answers = np.column_stack([probability, np.full(len(probability), NO_ANSWER)]).ravel()

@@ -12,8 +12,9 @@ from tracekit.detectors.cache import ProbabilityCache, input_keys
 from tracekit.detectors.card import Card
 from tracekit.errors import TracekitError
 from tracekit.files import digest
-from tracekit.hub import base_of, model_digest, model_folder
+from tracekit.hub import base_of, model_digest
 from tracekit.machine import count_cores
+from tracekit.models.base_model import base_folder
 from tracekit.prompts import agent_line, reads_context
 from tracekit.scoring.timeline import Timeline, Track
 from tracekit.text import normalize
@@ -38,8 +39,8 @@ class TextModel(Detector):
 
     @cached_property
     def fingerprint(self) -> str:  # type: ignore[override]
-        base = base_of(self.folder)
-        return digest(self.own_fingerprint, base and model_digest(model_folder(base)))
+        base = base_folder(self.folder, self.card)
+        return digest(self.own_fingerprint, base and model_digest(base))
 
     def question(self, raw: str, agent: str) -> Question:
         return normalize(raw, self.card.keep_punctuation), agent if reads_context(self.card.prompt) else ""
@@ -80,7 +81,7 @@ class NextTokenModel(TextModel):
     @cached_property
     def tokens(self) -> Any:
         has_own = (self.folder / "tokenizer.json").exists()
-        return self.card.tokens(self.folder if has_own else model_folder(base_of(self.folder) or str(self.folder)))
+        return self.card.tokens(self.folder if has_own else base_folder(self.folder, self.card) or self.folder)
 
     @cached_property
     def network(self) -> Any:

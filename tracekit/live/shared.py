@@ -12,7 +12,7 @@ from tracekit.files import PathLike, restored
 from tracekit.hub import model_folder
 from tracekit.machine import count_cores
 
-_loaded: weakref.WeakValueDictionary[tuple[str, int, int], Any] = weakref.WeakValueDictionary()
+_loaded: weakref.WeakValueDictionary[tuple[str, str | None, int, int], Any] = weakref.WeakValueDictionary()
 _loading = threading.Lock()
 _threads = ThreadPoolExecutor(max(2, count_cores()), "tracekit")
 
@@ -23,7 +23,7 @@ def load_detector(path: PathLike, base_model: Any, threads: int) -> NextTokenMod
     folder = folder if folder.exists() else model_folder(str(path))
     detector = NextTokenModel(str(path), folder, read_card(folder), base_model, threads)
     with _loading:
-        key = detector.own_fingerprint, id(base_model), threads
+        key = detector.own_fingerprint, detector.card.base_digest, id(base_model), threads
         if (twin := _loaded.get(key)) is not None:
             detector.share(twin)
         else:

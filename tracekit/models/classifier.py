@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from tracekit.detectors.card import Card
-from tracekit.errors import TracekitError
+from tracekit.errors import TracekitError, one_line
 from tracekit.models.loading import best_device, load_pretrained
 from tracekit.prompts import fill
 from tracekit.tables import plain_name
@@ -44,7 +44,10 @@ class ClassifierNetwork:
         from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
         self._model = load_pretrained(AutoModelForSequenceClassification, folder).to(best_device())
-        self._tokenizer = AutoTokenizer.from_pretrained(folder, truncation_side="left", trust_remote_code=False)
+        try:
+            self._tokenizer = AutoTokenizer.from_pretrained(folder, truncation_side="left", trust_remote_code=False)
+        except Exception as error:
+            raise TracekitError(f"Cannot load the tokenizer in {folder} ({one_line(error)[:240]}).") from error
         self._prompt, self._limit = card.prompt, min(card.max_tokens, self._tokenizer.model_max_length)
         self._class = finished_class(self._model.config.id2label, card.answers, card.base)
         if getattr(self._model.config, "pad_token_id", None) is None:

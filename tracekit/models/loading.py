@@ -9,7 +9,8 @@ import torch
 
 from tracekit.detectors.card import Card
 from tracekit.errors import TracekitError, one_line
-from tracekit.hub import base_of, model_folder, quiet_transformers
+from tracekit.hub import base_of, damaged, quiet_transformers
+from tracekit.models.base_model import base_folder, check_resident
 from tracekit.tokens import Tokens
 
 
@@ -49,9 +50,10 @@ def load_model(folder: Path, card: Card, tokens: Tokens, resident: Any = None) -
 
     base = base_of(folder)
     if resident is not None:
+        check_resident(resident, folder, card)
         model = shadow(resident)
     else:
-        model = load_pretrained(AutoModelForCausalLM, model_folder(base) if base else folder)
+        model = load_pretrained(AutoModelForCausalLM, base_folder(folder, card) or folder)
     add_answer_rows(model, card, tokens)
     if base:
         model = _with_adapter(model, folder)
@@ -76,10 +78,12 @@ def _with_adapter(model: Any, folder: Path) -> Any:
     if not (path := folder / "adapter_model.safetensors").exists():
         raise TracekitError(f"{folder} has no {path.name}. Pickled weights are never loaded.")
     try:
+        stored = load_file(path)
+    except Exception as error:
+        raise damaged(path, error) from None
+    try:
         # An adapter trained through a multimodal class names the same layers one level deeper.
-        weights = {
-            key.replace(".language_model.", "."): v for key, v in load_file(path).items() if ".visual." not in key
-        }
+        weights = {key.replace(".language_model.", "."): v for key, v in stored.items() if ".visual." not in key}
         embeddings = [value for key, value in weights.items() if key.endswith("embed_tokens.weight")]
         if embeddings and len(embeddings[0]) != len(model.get_input_embeddings().weight):
             model.resize_token_embeddings(len(embeddings[0]), mean_resizing=False)

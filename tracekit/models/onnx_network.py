@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tracekit.errors import TracekitError, one_line
+from tracekit.hub import damaged
 from tracekit.logistic import sigmoid
 from tracekit.models.packing import Prompt, pack, reusable
 from tracekit.onnx_graphs import open_session
@@ -19,9 +19,11 @@ class OnnxNetwork:
     def __init__(self, folder: Path, threads: int) -> None:
         try:
             self._session = open_session(folder / MODEL_FILE, threads)
+            shapes = {each.name: each.shape for each in self._session.get_inputs()}
+            if not {"tokens", "columns"} <= shapes.keys():
+                raise ValueError("it is not a graph that `tracekit export` wrote")
         except Exception as error:
-            raise TracekitError(f"Cannot load {folder / MODEL_FILE} ({one_line(error)[:200]}).") from error
-        shapes = {each.name: each.shape for each in self._session.get_inputs()}
+            raise damaged(folder / MODEL_FILE, error) from error
         self._length = shapes["tokens"][0] if isinstance(shapes["tokens"][0], int) else 0  # Where it is fixed.
         self.branching = "past" in shapes
         self._no_past = np.zeros([size if isinstance(size, int) else 0 for size in shapes.get("past", ())], np.float32)

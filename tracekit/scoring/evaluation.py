@@ -60,7 +60,8 @@ class Evaluation:
         self.no_speech, view = len(traces) - len(spoken), conditions.view or _trained_view(detectors)
         require_view(spoken, view)
         self.splits = run_splits(run, spoken)
-        self.turns = select(spoken, self.splits, detectors, conditions.split, only_held_out)
+        self._cache = ProbabilityCache(run.cache if cached else None)
+        self.turns = select(spoken, self.splits, detectors, conditions.split, only_held_out, self._cache.folder)
         self.timeline = Timeline(self.turns.traces, view, conditions.asr_latency_ms, conditions.poll_ms)
         pauses = [
             (p.end_ms - p.start_ms, self.splits.group[t.id])
@@ -71,7 +72,6 @@ class Evaluation:
         self._pause_lengths = PauseLengths(
             np.array([ms for ms, _ in pauses]), np.unique([group for _, group in pauses], return_inverse=True)[1]
         )
-        self._cache = ProbabilityCache(run.cache if cached else None)
         self._tracks: dict[str, Track] = {}
 
     def track(self, detector: Detector) -> Track:

@@ -69,9 +69,14 @@ class Figures:
             "curve": [point._asdict() | {"policy": asdict(point.policy)} for point in frontier(swept)]
             if swept.pauses
             else None,
-            "seen_turns": int((self.turns.seen[self.detector.name] & self.turns.scored).sum()),
+            "seen_turns": self._counted(self.turns.seen),
+            "seen_speaker_turns": self._counted(self.turns.seen_speaker),
+            "seen_sentence_turns": self._counted(self.turns.seen_sentence),
             "fingerprint": self.detector.fingerprint,
         }
+
+    def _counted(self, masks: dict[str, np.ndarray]) -> int:
+        return int((masks[self.detector.name] & self.turns.scored).sum())
 
     def _comparison(self, budget: float, rivals: dict[str, "Figures"]) -> dict[str, Any]:
         test, silences = self.turns.test, self.steps.silences

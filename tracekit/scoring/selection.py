@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+from pathlib import Path
 
 import numpy as np
 
 from tracekit.detectors.base import Detector
-from tracekit.detectors.card import turn_key
 from tracekit.detectors.fusion import Fusion
+from tracekit.detectors.seen import Seen, TurnKeys
 from tracekit.errors import TracekitError, require_choice
 from tracekit.splits import SPLITS, Splits
 from tracekit.traces import Trace
@@ -24,11 +27,18 @@ class Selection:
     test: np.ndarray
     fitting: np.ndarray  # For fusions: no test turn, and none that a member was trained on.
     seen: dict[str, np.ndarray]  # By detector: the turns that it was trained, fitted or tuned on.
+    seen_speaker: dict[str, np.ndarray]  # By detector: the other turns of those turns' speakers.
+    seen_sentence: dict[str, np.ndarray]  # By detector: the other turns that say a sentence that it has seen.
     group: np.ndarray
 
 
 def leaves(detector: Detector) -> Sequence[Detector]:
     return detector.members if isinstance(detector, Fusion) else [detector]
+
+
+def _seen_by(detectors: Sequence[Detector], *roles: str) -> Seen:
+    cards = [leaf.card for detector in detectors for leaf in leaves(detector) if leaf.card]
+    return reduce(or_, (card.seen[role] for card in cards for role in roles if role in card.seen), Seen())
 
 
 def select(
@@ -37,21 +47,17 @@ def select(
     detectors: Sequence[Detector],
     split: str | None,
     only_held_out: bool = False,
+    cache: Path | None = None,
 ) -> Selection:
     require_choice("--split", split or "all", ("all", *SPLITS))
     side = np.array([splits.side[trace.id] for trace in traces])
-    has_seen = any(leaf.card and leaf.card.seen for detector in detectors for leaf in leaves(detector))
-    keys = [turn_key(trace) for trace in traces] if has_seen else [""] * len(traces)
-
-    def among(chosen: Sequence[Detector], *roles: str) -> np.ndarray:
-        cards = [leaf.card for detector in chosen for leaf in leaves(detector) if leaf.card]
-        known = {key for card in cards for role in roles for key in card.seen.get(role, ())}
-        return np.array([key in known for key in keys], bool)
-
-    trained, known = among(detectors, "train"), among(detectors, "train", "validation")
+    keys = TurnKeys(traces, cache)
+    overlaps = {d.name: _seen_by([d], "train", "validation").overlap(keys) for d in detectors}
+    trained = _seen_by(detectors, "train").holds(keys)
+    known = reduce(or_, (overlap.turns for overlap in overlaps.values()))
     fusions = [detector for detector in detectors if isinstance(detector, Fusion)]
     fitting = (side != "test") & ~trained & bool(fusions)
-    seen = {d.name: among([d], "train", "validation") | (fitting & (d in fusions)) for d in detectors}
+    seen = {d.name: overlaps[d.name].turns | (fitting & (d in fusions)) for d in detectors}
     test, validation = (side == "test") & ~known, (side == "validation") & ~trained
     if split:
         scored = (side == split) | (split == "all")
@@ -70,5 +76,7 @@ def select(
         test[needed],
         fitting[needed],
         {name: mask[needed] for name, mask in seen.items()},
+        {name: overlap.speakers[needed] for name, overlap in overlaps.items()},
+        {name: overlap.sentences[needed] for name, overlap in overlaps.items()},
         np.unique([splits.group[trace.id] for trace in traces], return_inverse=True)[1][needed],
     )

@@ -65,6 +65,16 @@ def notices(evaluation: Evaluation, results: Mapping[str, Any]) -> list[str]:
             found.append(
                 f"{name} was trained or tuned on {result['seen_turns']} of the counted turns; its counts flatter it."
             )
+        if count := result["seen_speaker_turns"]:
+            found.append(
+                f"{count} of the counted turns are new to {name}, but it was trained or tuned on speakers of the same "
+                "names. It may do worse on new speakers."
+            )
+        if count := result["seen_sentence_turns"]:
+            found.append(
+                f"{count} of the counted turns are new to {name}, but say a sentence that it was trained or tuned on. "
+                "It may do worse on new sentences."
+            )
     for clock in sorted({trace.extra["times_from"] for trace in turns.traces if "times_from" in trace.extra}):
         found.append(f"Latencies are only as good as the log's times, which come from {clock}.")
     if evaluation.no_speech:

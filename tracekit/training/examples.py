@@ -1,12 +1,12 @@
 """Labelled texts to learn from: the run's dataset, or files made elsewhere."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tracekit.detectors.card import turn_key
+from tracekit.detectors.seen import Seen, partial_texts
 from tracekit.errors import TracekitError
 from tracekit.labelling.rows import read_dataset
 from tracekit.progress import log
@@ -15,7 +15,7 @@ from tracekit.run import Run
 from tracekit.splits import SPLITS, run_splits, split_turns
 from tracekit.tables import Columns, Row, read_rows
 from tracekit.text import normalize
-from tracekit.traces import Message
+from tracekit.traces import VIEWS, Message, Trace
 
 COLUMNS: Columns = {
     "transcript": ("text", "prefix", "sentence"),
@@ -62,7 +62,10 @@ def from_run(run: Run) -> Examples:
     }
     spoken = [trace for trace in run.traces() if not trace.is_silent]
     side, settings = run_splits(run, spoken).side, header["settings"]
-    seen = {split: [turn_key(trace) for trace in spoken if side[trace.id] == split] for split in SPLITS[:2]}
+    seen = {split: Seen.of_traces([t for t in spoken if side[t.id] == split], run.cache) for split in SPLITS[:2]}
+    sources = tables["train"]["source"].to_pylist()
+    clean = (row for row, source in zip(rows["train"], sources, strict=True) if source == "clean")
+    seen["train"] |= Seen.of_texts(row.text for row in clean if row.label)
     facts = {
         "view": settings["view"],
         "keep_punctuation": settings["keep_punctuation"],
@@ -78,8 +81,38 @@ class _Group(NamedTuple):
     dialogue: None = None
 
 
-def from_files(paths: Sequence[Path], keep_punctuation: bool) -> Examples:
-    """`transcript, label` or `eos` rows. A dialogue, or else the copies of one text, stay on one side."""
+def _source_turns(found: Sequence[tuple[str, Labelled]], paths: Sequence[Path], run: Run) -> dict[str, list[Trace]]:
+    """By id, the turns that rows were made from: a row names the turn and holds one of its texts.
+
+    They are looked for in `run`, and in any run whose dataset is among the `paths`.
+    """
+    texts: dict[str, set[str]] = {}
+    for name, example in found:
+        texts.setdefault(name, set()).add(example.text)
+    owners = [Run(path.parent.parent) for path in map(Path.resolve, paths)]
+    runs = [run, *(owner for owner, path in zip(owners, paths, strict=True) if owner.dataset == path.resolve().parent)]
+    turns: dict[str, list[Trace]] = {}
+    for each in {each.folder.resolve(): each for each in runs}.values():
+        for trace in each.store:
+            if trace.id in texts:
+                said = {normalize(trace.final), *(text for view in VIEWS for text in partial_texts(trace, view))}
+                if not said.isdisjoint(map(normalize, texts[trace.id])):
+                    turns.setdefault(trace.id, []).append(trace)
+    return turns
+
+
+def _seen_in(found: Sequence[tuple[str, Labelled]], turns: Mapping[str, list[Trace]], run: Run) -> Seen:
+    traces = [trace for name in dict(found) for trace in turns.get(name, ())]
+    others = [example for name, example in found if name not in turns]
+    texts = Seen.of_texts((row.text for row in others if row.label), (row.text for row in others))
+    return Seen.of_traces(traces, run.cache) | texts
+
+
+def from_files(paths: Sequence[Path], keep_punctuation: bool, run: Run) -> Examples:
+    """`transcript, label` or `eos` rows. A dialogue, or else the copies of one text, stay on one side.
+
+    Rows that were made from turns of `run` mark those turns as seen.
+    """
     found = []
     for path in paths:
         for row in read_rows(path, COLUMNS, ["transcript", "label"]):
@@ -97,5 +130,8 @@ def from_files(paths: Sequence[Path], keep_punctuation: bool) -> Examples:
     splits = split_turns([_Group(name) for name in dict(found)])
     if splits.by == "none":
         log.warning("Under 10 dialogues or texts: all are for training, and none is held out.")
-    rows = {split: [example for name, example in found if splits.side[name] == split] for split in SPLITS}
-    return Examples(rows, {"keep_punctuation": keep_punctuation}, {"files": [path.name for path in paths]})
+    sides = {split: [(name, example) for name, example in found if splits.side[name] == split] for split in SPLITS}
+    turns = _source_turns(found, paths, run)
+    seen = {split: _seen_in(sides[split], turns, run) for split in SPLITS[:2]}
+    rows = {split: [example for _, example in named] for split, named in sides.items()}
+    return Examples(rows, {"keep_punctuation": keep_punctuation, "seen": seen}, {"files": [p.name for p in paths]})

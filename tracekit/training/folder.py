@@ -6,7 +6,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from tracekit.detectors.card import Card, turn_key
+from tracekit.detectors.card import Card
+from tracekit.detectors.seen import Seen
 from tracekit.detectors.text_models import NextTokenModel
 from tracekit.errors import TracekitError, one_line
 from tracekit.progress import log
@@ -21,6 +22,7 @@ def save_weights(model: Any, card: Card, base_folder: Path, folder: Path) -> Non
     options = {}
     if card.method != "full":
         model.peft_config["default"].base_model_name_or_path = card.base  # Not where this machine caches it.
+        model.peft_config["default"].revision = card.base_revision  # PEFT's own loaders fetch the base at this.
         options = {"save_embedding_layers": False}
     tokenizer = AutoTokenizer.from_pretrained(base_folder, trust_remote_code=False)
     if card.recipe == "decision-tokens":
@@ -42,9 +44,9 @@ def with_tuned_policy(detector: NextTokenModel, run: Run, budget: float) -> Card
     if (pauses := evaluation.pauses(evaluation.turns.validation)) < FEWEST_PAUSES:
         log.warning("The policy was chosen on too few pauses (%d) for its budget to be sure to hold.", pauses)
     turns = evaluation.turns
-    tuned_on = {turn_key(trace) for trace, chosen in zip(turns.traces, turns.validation, strict=True) if chosen}
-    seen = detector.card.seen | {"validation": sorted(tuned_on.union(detector.card.seen.get("validation", ())))}
-    return replace(detector.card, policy=policies[budget], budget=budget, seen=seen)
+    tuned_on = [trace for trace, chosen in zip(turns.traces, turns.validation, strict=True) if chosen]
+    card = detector.card.also_tuned_on(Seen.of_traces(tuned_on, run.cache))
+    return replace(card, policy=policies[budget], budget=budget)
 
 
 def save_card(card: Card, folder: Path) -> None:

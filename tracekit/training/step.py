@@ -63,7 +63,7 @@ def train(
     folder.require_ours("training", "cache", "splits.parquet")
     if folder.folder.resolve().is_relative_to(target.resolve()):
         raise TracekitError(f"--output {target} would hold the run itself. Name a folder for the detector alone.")
-    examples = from_files(paths, keep_punctuation) if paths else from_run(folder)
+    examples = from_files(paths, keep_punctuation, folder) if paths else from_run(folder)
     if keep_punctuation and not examples.facts["keep_punctuation"]:
         raise TracekitError("The dataset has no punctuation. Make it with `tracekit label --keep-punctuation`.")
     if len({row.label for row in examples.rows["train"]}) < 2:

@@ -1,0 +1,37 @@
+"""Find the base model that an adapter was trained on, and refuse other weights."""
+
+from pathlib import Path
+from typing import Any
+
+from tracekit.detectors.card import Card
+from tracekit.errors import TracekitError
+from tracekit.hub import base_of, model_folder, weights_digest
+
+
+def base_folder(folder: Path, card: Card) -> Path | None:
+    """The files of the base of the adapter in `folder`, at the card's revision. None if it holds a whole model."""
+    if (name := base_of(folder)) is None:
+        return None
+    base = model_folder(name, revision=card.base_revision)
+    if card.base_digest and weights_digest(base) != card.base_digest:
+        raise TracekitError(
+            f"The model in {base} is not the one that the adapter in {folder} was trained on: its weights or "
+            "config.json differ. Put the original back, or train the detector again."
+        )
+    return base
+
+
+def check_resident(resident: Any, folder: Path, card: Card) -> None:
+    """Refuse an app's loaded model if its files are not the base of the adapter in `folder`.
+
+    A model that does not tell which files it was loaded from cannot be checked.
+    """
+    name, revision = resident.config.name_or_path, getattr(resident.config, "_commit_hash", None)
+    if not card.base_digest or not name or (revision and revision == card.base_revision):
+        return
+    if (revision or Path(name).is_dir()) and weights_digest(model_folder(name, revision=revision)) != card.base_digest:
+        wanted = f"{card.base} at revision {card.base_revision}" if card.base_revision else card.base
+        raise TracekitError(
+            f"base_model was loaded from {name}, which is not the model that the adapter in {folder} was trained on. "
+            f"Load {wanted}, or leave base_model out."
+        )
