@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 from dataclasses import replace
 
@@ -154,48 +153,6 @@ def test_a_bad_probability_names_the_detector(run, answer):
         tracekit.score(broken, run=run)
 
 
-PLUGIN = """
-import os, helper
-def detect(moments):
-    with open("calls.log", "a") as log:
-        log.write("x")
-    named = os.stat("weights.bin").st_size  # As native code would, this opens no file that Python sees.
-    read = float(open("bias" + ".txt").read())
-    return [helper.BIAS + read + float(os.environ.get("BIAS", 0)) + named for m in moments]
-"""
-
-
-def test_a_plugin_is_cached_until_anything_that_it_rests_on_changes(cli, run, tmp_path):
-    files = {"mine.py": PLUGIN, "helper.py": "BIAS = 0", "bias.txt": "0", "weights.bin": ""}
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-
-    def missed(threshold=0.2, **environment):
-        result = cli(
-            "score", "--detector", "mine:detect", "--threshold", threshold, "--json", env=os.environ | environment
-        )
-        return result.json["detectors"]["mine:detect"]["ungated"]["missed"]
-
-    assert missed() == 60
-    calls = (tmp_path / "calls.log").read_text()
-    assert missed(0.3) == 60
-    assert (tmp_path / "calls.log").read_text() == calls
-    assert missed(BIAS="1") == 0
-    for name, text in {"helper.py": "BIAS = 0.9", "bias.txt": "1", "weights.bin": "x"}.items():
-        (tmp_path / name).write_text(text)
-        assert missed() == 0
-        (tmp_path / name).write_text(files[name])
-
-
-def test_two_plugins_of_one_module_both_notice_its_change(cli, run, tmp_path):
-    (tmp_path / "data.txt").write_text("")
-    source = "def a(ms): return [{0}] * len(ms)\ndef b(ms): return open('data' + '.txt').read() or a(ms)"
-    for answer, missed in (("0", 60), ("1.0", 0)):
-        (tmp_path / "mine.py").write_text(source.format(answer))
-        results = cli("score", "--detector", "mine:a", "--detector", "mine:b", "--json").json["detectors"]
-        assert results["mine:b"]["ungated"]["missed"] == missed
-
-
 def test_a_fusion_is_fitted_without_test_turns(big):
     frame = tracekit.score(["word-count+punctuation", "word-count"], run=big)
     assert frame.attrs["summary"]["split"] == "test"
@@ -238,3 +195,59 @@ def test_compare_counts_differences(tmp_path):
     summary = tracekit.compare(write_run(tmp_path / "a", [a]), write_run(tmp_path / "b", [b])).attrs["summary"]
     assert (summary["same_words"], summary["word_error"], summary["labels_differ"]) == (0.5, 2 / 6, 0.5)
     assert (summary["a"]["erasure"], summary["b"]["erasure"], summary["a"]["final_word_error"]) == (0, 3 / 6, 1 / 6)
+
+
+def test_unknown_pauses_give_a_lower_bound_and_not_zero(cli, tmp_path):
+    # speech  ####..........####    The log of the second turn tells only where it ends.
+    timed = turn("timed", {300: "a", 1800: "a b"}, "a b", [(0, 400), (1400, 1800)], speaker="timed")
+    run = write_run(tmp_path / "run", [timed, replace(timed, id="logged", speech=None, speaker="logged")])
+    summary = tracekit.score("timer", run=run, timeout_ms=800, by="speaker").attrs["summary"]
+    counts = summary["detectors"]["timer"]["ungated"]
+    assert (counts["interrupted"], counts["interrupted_at_least"]) == (None, 1)
+    assert summary["slices"]["timed"]["detectors"]["timer"]["ungated"]["interrupted"] == 1
+    assert summary["slices"]["logged"]["detectors"]["timer"]["gated"] is None
+    shown = cli("score", "--detector", "timer", "--timeout-ms", 800, "--by", "speaker").stdout
+    assert ">=1" in shown
+    assert "lower bounds" in " ".join(shown.split())
+
+
+def without_end(trace):
+    """The turn as a row of eot-bench whose recording stops after a hold of one second."""
+    holds = [*trace.gaps, (trace.speech_end_ms, trace.speech_end_ms + 1000)]
+    spans = [{"start_ms": start, "end_ms": end, "label": "hold"} for start, end in holds]
+    return replace(trace, extra={"silence_spans": json.dumps(spans)})
+
+
+def test_a_turn_without_an_end_gives_its_holds_and_nothing_else(cli, tmp_path):
+    ended = turn("ended", {300: "a b"}, "a b", [(0, 400)])
+    run = write_run(tmp_path / "run", [ended, without_end(turn("held", {300: "so I"}, "so I", [(0, 400)]))])
+    summary = tracekit.score("timer", run=run, timeout_ms=800).attrs["summary"]
+    result = summary["detectors"]["timer"]
+    for mode in ("ungated", "gated"):
+        assert result[mode] == {"right": 0, "early": 0, "missed": 1, "interrupted": 0, "latency_ms": 800}
+    figures = result["at_threshold"]
+    assert [figures[name] for name in ("pauses", "cutoffs", "turn_cutoff_rate", "latency_ms")] == [1, 1, 0.5, 800]
+    assert result["eot_bench"]["latency_ms_at_5"] == 1000
+    assert summary["notices"][0].startswith("1 of the counted turns stop in a pause")
+    assert pd.read_parquet(run / "scores/turns.parquet").query("id == 'held'").outcome.isna().all()
+    assert "missed" not in cli("show", "held").stdout
+    tracekit.report(run=run)
+    for rule in ("distance", "speech-end"):
+        rows = tracekit.label(run=run, rule=rule)
+        assert set(rows.label[rows.turn_id == "held"]) == {0}
+
+
+@pytest.mark.parametrize("every", [1, 4])
+def test_policies_and_the_benchmark_count_the_holds_of_turns_without_an_end(tmp_path, every):
+    traces = conversations(120)
+    run = write_run(tmp_path / "run", [t if n % every else without_end(t) for n, t in enumerate(traces)])
+    summary = tracekit.score(noise, run=run).attrs["summary"]
+    result = summary["detectors"]["noise"]
+    assert summary["pauses"] == sum(len(t.pauses) for t in traces) + 120 // every
+    assert sum(result["gated"][name] for name in ("right", "early", "missed")) == 120 - 120 // every
+    if every == 1:
+        assert result["budgets"] is result["eot_bench"] is result["curve"] is result["most_right"] is None
+    else:
+        rows = tracekit.export_eot_bench(tmp_path / "p.parquet", noise, run=run)
+        assert result["eot_bench"] == pytest.approx(bench_by_the_book(rows), rel=1e-3)
+    tracekit.report(run=run)

@@ -10,8 +10,13 @@ from tracekit.cli.output import Summary, percent, present, say, table
 COUNTS = ("right", "early", "missed", "interrupted", "latency_ms")
 
 
+def _interrupted(counts: Summary) -> object:
+    return f">={counts['interrupted_at_least']}" if "interrupted_at_least" in counts else counts.get("interrupted")
+
+
 def _counts(result: Summary, mode: str) -> list[object]:
-    return [result[mode] and result[mode][key] for key in COUNTS]
+    counts = result[mode] or {}
+    return [_interrupted(counts) if key == "interrupted" else counts.get(key) for key in COUNTS]
 
 
 def _show_counts(summary: Summary) -> None:
@@ -61,7 +66,7 @@ def _show_details(name: str, result: Summary, is_sweep: bool) -> None:
         equal = "" if result["auc_equal_words"] is None else f" ({result['auc_equal_words']:.2f} at equal word count)"
         facts.append(f"AUC {result['auc']:.2f}{equal}")
     if is_sweep and (best := result["most_right"]):
-        interrupted = "" if best["interrupted"] is None else f", {best['interrupted']} interrupted"
+        interrupted = "" if _interrupted(best) is None else f", {_interrupted(best)} interrupted"
         facts.append(
             f"most right above {best['threshold']:.3g}: {best['right']} of {best['turns']} test turns{interrupted}"
         )

@@ -55,9 +55,8 @@ def _show_turn(summary: Summary) -> None:
     for fire in summary["fires"]:
         what = "times out" if fire["outcome"] == "missed" else "fires"
         interrupted = ", interrupted" if (fire["latency_ms"] or 0) < 0 else ""
-        marks.append(
-            (fire["time_ms"], f">> {MODES.get(fire['mode'], fire['mode'])} {what}: {fire['outcome']}{interrupted}")
-        )
+        ending = f"{what}: {fire['outcome']}{interrupted}" if fire["outcome"] else "ends the turn"
+        marks.append((fire["time_ms"], f">> {MODES.get(fire['mode'], fire['mode'])} {ending}"))
     events += [(time_ms, text, "", "", "") for time_ms, text in marks if time_ms is not None]
     for message in summary["context"]:
         say(f"{message['role']}: {message['content']}", "dim")

@@ -62,7 +62,9 @@ class TurnKeys:
             if recording:
                 # Version 1 cards hold `input_digest`, which also covers what the corpus said of the turn back then.
                 languages, speeches = {None, trace.language}, {None, trace.speech}
-                keys += [_audio_key(trace, recording, language, speech) for language in languages for speech in speeches]
+                keys += [
+                    _audio_key(trace, recording, language, speech) for language in languages for speech in speeches
+                ]
             if not recording or _is_distinctive(normalize(trace.final)):
                 keys.append(_transcript_key(trace))
             found.append(keys)

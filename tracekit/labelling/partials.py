@@ -50,7 +50,7 @@ def require_view(traces: Sequence[Trace], view: str) -> None:
 
 def auto_within(training: Sequence[Trace], view: str) -> int:
     """The 90th percentile of lag at the end of speech, rounded up."""
-    usable = [trace for trace in training if not unusable(trace, LabelRule())]
+    usable = [trace for trace in training if trace.has_end and not unusable(trace, LabelRule())]
     lags = [lag_at(t, t.speech_end_ms, view).words for t in usable if t.speech_end_ms is not None]
     if not lags:
         raise TracekitError("--within auto needs the end of speech, and no training turn has it. Give a number.")
@@ -68,8 +68,8 @@ def unusable(trace: Trace, rule: LabelRule) -> str | None:
 
 
 def judge(trace: Trace, rule: LabelRule) -> Iterator[Verdict]:
-    """A verdict on every partial, in order."""
-    final, kept = words(trace.final), set()
+    """A verdict on every partial, in order. In a turn that has no end, every partial is unfinished."""
+    final, kept, has_end = words(trace.final), set(), trace.has_end
     raw, transcript, said, gap = None, "", final, 0
     for partial in trace.partials:
         if partial.read(rule.view) != raw:
@@ -78,8 +78,8 @@ def judge(trace: Trace, rule: LabelRule) -> Iterator[Verdict]:
             said = split_words(transcript)
             gap = distance(said, final)
             transcript = normalize(raw, True) if rule.keep_punctuation else transcript
-        ended = trace.speech_end_ms is not None and partial.time_ms >= trace.speech_end_ms
-        label = int(gap <= rule.within if rule.rule == "distance" else ended)
+        ended = has_end and trace.speech_end_ms is not None and partial.time_ms >= trace.speech_end_ms
+        label = int(has_end and gap <= rule.within if rule.rule == "distance" else ended)
         left_out: str | None
         if not said:
             left_out = "empty_partial"

@@ -110,7 +110,7 @@ def build_rows(
         rows[side] += label_turn(trace, rule, tally)
         if side != "train":
             held_out |= {normalize(trace.final), normalize(trace.reference or "")}
-        elif not unusable(trace, rule):
+        elif trace.has_end and not unusable(trace, rule):
             training.append(trace)
     if not any(rows.values()):
         reasons = ", ".join(f"{count} {reason}" for reason, count in tally.items()) or "the turns have no partials"

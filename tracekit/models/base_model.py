@@ -24,12 +24,10 @@ def base_folder(folder: Path, card: Card) -> Path | None:
 def check_resident(resident: Any, folder: Path, card: Card) -> None:
     """Refuse an app's loaded model if its files are not the base of the adapter in `folder`.
 
-    A model that does not tell which files it was loaded from cannot be checked.
+    Only one that was loaded from a folder can be checked: transformers does not keep the revision of a repository.
     """
-    name, revision = resident.config.name_or_path, getattr(resident.config, "_commit_hash", None)
-    if not card.base_digest or not name or (revision and revision == card.base_revision):
-        return
-    if (revision or Path(name).is_dir()) and weights_digest(model_folder(name, revision=revision)) != card.base_digest:
+    name = resident.config.name_or_path
+    if card.base_digest and name and Path(name).is_dir() and weights_digest(Path(name)) != card.base_digest:
         wanted = f"{card.base} at revision {card.base_revision}" if card.base_revision else card.base
         raise TracekitError(
             f"base_model was loaded from {name}, which is not the model that the adapter in {folder} was trained on. "

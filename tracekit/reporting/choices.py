@@ -31,7 +31,7 @@ def worst_first(fires: Fires, counted: np.ndarray) -> np.ndarray:
     latency_ms = np.nan_to_num(fires.latency_ms)
     is_early, is_missed = (fires.outcome == OUTCOMES.index(name) for name in ("early", "missed"))
     order = np.lexsort((-np.abs(latency_ms), ~is_missed, latency_ms >= 0, ~is_early))
-    return order[counted[order]]
+    return order[(counted & fires.has_end)[order]]
 
 
 def _choice(results: Results, title: str, origin: str, policy: Policy, mode: str) -> Choice:
@@ -87,7 +87,8 @@ def choose(results: Results) -> tuple[list[Choice], int]:
     named = _gated_policies(results) if mode == "gated" else _ungated_policies(results)
     found = [_choice(results, *each, mode) for each in named]
     choices = sorted(
-        found, key=lambda c: (c.figures["cutoffs"], -c.figures["latency_ms"]) if c.figures else (-c.policy.threshold,)
+        found,
+        key=lambda c: (c.figures["cutoffs"], -(c.figures["latency_ms"] or 0)) if c.figures else (-c.policy.threshold,),
     )
     if mode == "gated":
         origin = "The scored threshold on every partial, even while the speaker is talking."

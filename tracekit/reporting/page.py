@@ -34,7 +34,7 @@ def _tradeoff(summary: Mapping[str, Any], choices: Sequence[Choice]) -> Chart:
     axes = chart.axes[0]
     right, top = axes.get_xlim()[1], axes.get_ylim()[1]
     for index, choice in enumerate(choices):
-        if choice.figures and choice.figures["pauses"]:
+        if choice.figures and choice.figures["pauses"] and choice.figures["latency_ms"] is not None:
             # A policy far from the curves is an arrow at the edge, as making room for it would flatten them.
             rate, latency_ms = choice.figures["cutoff_rate"], choice.figures["latency_ms"]
             marker = "^" if latency_ms > top else ">" if rate > right else "o"

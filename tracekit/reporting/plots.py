@@ -169,7 +169,7 @@ def thresholds(run: Run | PathLike | Results = defaults.RUN, *, mode: str | None
     candidates = candidate_thresholds(results.track.probability)[::3]
     values = np.unique([*candidates, *np.linspace(0, 1, 26), results.policy.threshold])
     counts = [results.counts(replace(results.policy, threshold=value), mode) for value in values]
-    turns = results.counted(mode).sum()
+    turns = max(1, (results.counted(mode) & results.timeline.has_end).sum())
     shares = [[count[name] / turns for count in counts] for name in OUTCOMES]
     areas = axes.stackplot(values, shares, colors=[COLOUR[name] for name in OUTCOMES], linewidth=0)
     for area, alpha in zip(areas, (0.6, 0.6, 0.22), strict=True):

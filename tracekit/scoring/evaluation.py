@@ -15,7 +15,7 @@ from tracekit.policy import Policy
 from tracekit.run import Run
 from tracekit.scoring.selection import leaves, select
 from tracekit.scoring.sweep import Steps, steps_in
-from tracekit.scoring.timeline import Timeline, Track
+from tracekit.scoring.timeline import Timeline, Track, holds, is_pause
 from tracekit.scoring.tuning import PauseLengths, choose_policies
 from tracekit.splits import run_splits
 
@@ -63,15 +63,15 @@ class Evaluation:
         self._cache = ProbabilityCache(run.cache if cached else None)
         self.turns = select(spoken, self.splits, detectors, conditions.split, only_held_out, self._cache.folder)
         self.timeline = Timeline(self.turns.traces, view, conditions.asr_latency_ms, conditions.poll_ms)
-        pauses = [
-            (p.end_ms - p.start_ms, self.splits.group[t.id])
+        gaps = [
+            (hold.end_ms - hold.start_ms, self.splits.group[t.id])
             for t in spoken
             if self.splits.side[t.id] != "test"
-            for p in t.pauses
+            for hold in holds(t)
         ]
-        self._pause_lengths = PauseLengths(
-            np.array([ms for ms, _ in pauses]), np.unique([group for _, group in pauses], return_inverse=True)[1]
-        )
+        length_ms, group = np.array([ms for ms, _ in gaps]), np.array([group for _, group in gaps], str)
+        paused = is_pause(length_ms)
+        self._pause_lengths = PauseLengths(length_ms[paused], np.unique(group[paused], return_inverse=True)[1])
         self._tracks: dict[str, Track] = {}
 
     def track(self, detector: Detector) -> Track:
@@ -90,8 +90,11 @@ class Evaluation:
     def pauses(self, turns: np.ndarray) -> int:
         return int(self.timeline.timed_silences(turns).is_pause.sum())
 
+    def ends(self, turns: np.ndarray) -> int:
+        return int(self.timeline.timed_silences(turns).is_end.sum())
+
     def policies(self, detector: Detector, budgets: Sequence[float]) -> dict[float, Policy]:
-        """A policy for each budget of cut-offs, from the validation turns. None where they have no pause."""
-        if not self.pauses(self.turns.validation):
+        """A policy for each budget of cut-offs, from the validation turns. None if they have no pause or no end."""
+        if not self.pauses(self.turns.validation) or not self.ends(self.turns.validation):
             return {}
         return choose_policies(self.steps(detector, self.turns.validation), self._pause_lengths, budgets)

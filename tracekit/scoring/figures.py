@@ -44,15 +44,16 @@ class Figures:
     def on(self, turns: np.ndarray | bool = True) -> dict[str, Any]:
         """Counts, cut-offs and latency, within those turns."""
         counts = {mode: fires.counts(among & turns) for mode, (fires, among) in self.fires.items()}
+        is_timed = "gated" in counts and (self.fires["gated"][1] & turns).any()
 
         def figures(policy: Policy, mode: str) -> dict[str, Any]:
             return {"policy": asdict(policy), **policy_figures(self.steps, policy, self.fires[mode][1] & turns)}
 
         return {
             "ungated": counts["ungated"],
-            "gated": counts.get("gated"),
-            "at_threshold": figures(self.policy, "gated") if "gated" in counts else None,
-            "saved": figures(self.saved, "saved") if self.saved and "saved" in counts else None,
+            "gated": counts["gated"] if is_timed else None,
+            "at_threshold": figures(self.policy, "gated") if is_timed else None,
+            "saved": figures(self.saved, "saved") if self.saved and is_timed else None,
             "budgets": {str(budget): figures(policy, str(budget)) for budget, policy in self.tuned.items()} or None,
         }
 
@@ -62,12 +63,15 @@ class Figures:
             result["budgets"][str(budget)] |= self._comparison(budget, rivals)
         latched = eot_bench.latched_steps(spans, eot_bench.predict(spans, self.track))
         swept = sweep_policies(self.evaluation.steps(self.detector, self.turns.scored))
+        has_ends = self.evaluation.ends(self.turns.scored) > 0  # Without one, no policy has a latency.
         return result | {
             "most_right": self._most_right(),
             **self._auc(),
-            "eot_bench": eot_bench.headlines(eot_bench.grid(latched, self.detector.name == "timer")),
+            "eot_bench": eot_bench.headlines(eot_bench.grid(latched, self.detector.name == "timer"))
+            if has_ends
+            else None,
             "curve": [point._asdict() | {"policy": asdict(point.policy)} for point in frontier(swept)]
-            if swept.pauses
+            if swept.pauses and has_ends
             else None,
             "seen_turns": self._counted(self.turns.seen),
             "seen_speaker_turns": self._counted(self.turns.seen_speaker),
@@ -98,7 +102,7 @@ class Figures:
     def _most_right(self) -> dict[str, Any] | None:
         """The threshold with the most right ungated fires on validation turns, and its counts on test turns."""
         timeline, turns, within = self.evaluation.timeline, self.turns, self.evaluation.conditions.within
-        if not turns.validation.any() or not turns.test.any():
+        if not (turns.validation & timeline.has_end).any() or not (test := turns.test & timeline.has_end).any():
             return None
         validation = self.track.records(turns.validation)
 
@@ -107,7 +111,7 @@ class Figures:
 
         candidates = candidate_thresholds(validation.probability)[::-1].tolist()
         best = max(candidates, key=lambda threshold: counts(validation, threshold, turns.validation)["right"])
-        return {"threshold": best, "turns": int(turns.test.sum()), **counts(self.track, best, turns.test)}
+        return {"threshold": best, "turns": int(test.sum()), **counts(self.track, best, test)}
 
     def _auc(self) -> dict[str, float | None]:
         """Of ends against pauses, 200 ms into the silence."""

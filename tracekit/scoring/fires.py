@@ -19,14 +19,20 @@ class Fires:
     time_ms: np.ndarray  # Of the fire or the timeout.
     outcome: np.ndarray  # An index into OUTCOMES.
     latency_ms: np.ndarray  # From the end of speech; negative where the turn was interrupted.
+    has_end: np.ndarray  # A turn whose recording stops in a pause has no outcome, and is in no count.
+    knows_pauses: np.ndarray
 
     def counts(self, turns: np.ndarray) -> dict[str, Any]:
+        """A timeout inside an unknown pause cannot be seen, so such turns give only `interrupted_at_least`."""
+        turns = turns & self.has_end
         counts: dict[str, Any] = dict(
             zip(OUTCOMES, np.bincount(self.outcome[turns], minlength=3).tolist(), strict=True)
         )
         latency = self.latency_ms[turns]
         waited = latency[latency >= 0]
         counts["interrupted"] = None if np.isnan(latency).all() else int((latency < 0).sum())
+        if (~np.isnan(latency) & ~self.knows_pauses[turns]).any():
+            counts |= {"interrupted": None, "interrupted_at_least": counts["interrupted"]}
         counts["latency_ms"] = round(waited.mean()) if len(waited) else None
         return counts
 
@@ -34,7 +40,8 @@ class Fires:
 def _judge(timeline: Timeline, time_ms: np.ndarray, fired: np.ndarray, reading: np.ndarray, within: int) -> Fires:
     latency_ms = time_ms - timeline.speech_end_ms
     is_close = pick(timeline.reading_distance, reading, within + 1) <= within
-    return Fires(time_ms, np.where(fired, np.where(is_close | (latency_ms >= 0), 0, 1), 2), latency_ms)
+    outcome = np.where(fired, np.where(is_close | (latency_ms >= 0), 0, 1), 2)
+    return Fires(time_ms, outcome, latency_ms, timeline.has_end, timeline.knows_pauses)
 
 
 def ungated(timeline: Timeline, track: Track, policy: Policy, within: int) -> Fires:
@@ -72,11 +79,11 @@ def policy_figures(steps: Steps, policy: Policy, turns: np.ndarray) -> dict[str,
         chosen & silences.is_pause,
         chosen & silences.is_end,
     )
-    latency = after_ms[ends]
-    figures: dict[str, Any] = {"turns": len(latency), "pauses": int(pauses.sum()), "cutoffs": int(is_cut[pauses].sum())}
+    latency, count = after_ms[ends], len(np.unique(silences.turn[chosen]))
+    figures: dict[str, Any] = {"turns": count, "pauses": int(pauses.sum()), "cutoffs": int(is_cut[pauses].sum())}
     return figures | {
         "cutoff_rate": figures["cutoffs"] / figures["pauses"] if figures["pauses"] else None,
-        "turn_cutoff_rate": len(np.unique(silences.turn[is_cut & ~ends])) / len(latency) if len(latency) else None,
+        "turn_cutoff_rate": len(np.unique(silences.turn[is_cut & ~ends])) / count if count else None,
         "latency_ms": round(latency.mean()) if len(latency) else None,
         "median_latency_ms": round(np.median(latency)) if len(latency) else None,
         "p90_latency_ms": round(np.percentile(latency, 90)) if len(latency) else None,

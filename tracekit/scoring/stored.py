@@ -26,7 +26,7 @@ def _outcomes(ids: pa.Array, name: str, figures: Figures) -> list[pa.Table]:
                 "id": ids.filter(turns),
                 "detector": pa.repeat(name, turns.sum()),
                 "mode": pa.repeat(mode, turns.sum()),
-                "outcome": pa.array(OUTCOMES).take(fires.outcome[turns]),
+                "outcome": pa.array(OUTCOMES).take(pa.array(fires.outcome[turns], mask=~fires.has_end[turns])),
                 **{
                     column: pa.array(getattr(fires, column)[turns], from_pandas=True).cast(pa.int64())
                     for column in ("time_ms", "latency_ms")

@@ -1,5 +1,6 @@
 """Many turns as flat arrays: their partials, their silences, and a detector's probability over time."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 from tracekit.defaults import DELAY_MS, LONGEST_PAUSE_MS
 from tracekit.policy import next_poll_ms
 from tracekit.text import distance, normalize, split_words, words
-from tracekit.traces import Trace
+from tracekit.traces import Span, Trace
 
 FOREVER = 2**31  # Longer than any turn, in milliseconds.
 NO_ANSWER = -1.0  # Below every threshold.
@@ -37,6 +38,17 @@ def first_of_each(groups: np.ndarray, chosen: np.ndarray, count: int) -> np.ndar
     found, where = np.unique(groups[candidates], return_index=True)
     first[found] = candidates[where]
     return first
+
+
+def holds(trace: Trace) -> list[Span]:
+    """The silences after which the speaker went on: the gaps, and the last silence of a turn that has no end."""
+    if trace.has_end:
+        return trace.gaps
+    return sorted(Span(span["start_ms"], span["end_ms"]) for span in json.loads(trace.extra["silence_spans"]))
+
+
+def is_pause(length_ms: np.ndarray) -> np.ndarray:
+    return (length_ms >= DELAY_MS) & (length_ms <= LONGEST_PAUSE_MS)
 
 
 class Track(NamedTuple):
@@ -74,7 +86,7 @@ class Silences:
 
     @property
     def is_pause(self) -> np.ndarray:
-        return (self.length_ms >= DELAY_MS) & (self.length_ms <= LONGEST_PAUSE_MS)
+        return is_pause(self.length_ms)
 
     def where(self, chosen: np.ndarray) -> "Silences":
         return Silences(self.turn[chosen], self.start_ms[chosen], self.length_ms[chosen])
@@ -87,6 +99,7 @@ class Timeline:
         self.traces, self.view, self.poll_ms = traces, view, poll_ms
         self.raw: list[str] = []  # A reading is a run of partials with one raw text.
         self.normalized: list[str] = []
+        self.has_end = np.array([trace.has_end for trace in traces], bool)
         readings, times, reading_of, silences = [], [], [], []
         for turn, trace in enumerate(traces):
             final, last = words(trace.final), None
@@ -99,14 +112,14 @@ class Timeline:
                     readings += [turn, len(said), distance(said, final)]
                 times.append(partial.time_ms + asr_latency_ms)
                 reading_of.append(len(self.raw) - 1)
-            if trace.speech_end_ms is not None:
-                silences += [(turn, gap.start_ms, gap.end_ms - gap.start_ms) for gap in trace.gaps]
+            silences += [(turn, hold.start_ms, hold.end_ms - hold.start_ms) for hold in holds(trace)]
+            if trace.speech_end_ms is not None and self.has_end[turn]:
                 silences.append((turn, trace.speech_end_ms, FOREVER))
         self.reading_turn, self.reading_words, self.reading_distance = np.array(readings, np.int64).reshape(-1, 3).T
         self.reading, self.time_ms = (np.array(reading_of, np.int64), np.array(times, np.int64))  # Of each partial.
         self.turn = self.reading_turn[self.reading]
         self.silences = Silences(*np.array(silences, np.int64).reshape(-1, 3).T)
-        self.speech_end_ms = np.array([np.nan if t.speech_end_ms is None else t.speech_end_ms for t in traces])
+        self.speech_end_ms = np.where(self.has_end, np.array([t.speech_end_ms for t in traces], float), np.nan)
         self.knows_pauses = np.array([trace.speech is not None for trace in traces], bool)
 
     def timed_silences(self, turns: np.ndarray) -> Silences:

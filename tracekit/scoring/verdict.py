@@ -55,6 +55,8 @@ def why_no_budgets(evaluation: Evaluation) -> str | None:
         return "under 10 turns are too few to tune on, so tuning is refused."
     if not evaluation.pauses(turns.validation) or not evaluation.pauses(turns.test):
         return "the validation or test turns have no pauses, which is too few to judge cut-offs."
+    if not evaluation.ends(turns.validation) or not evaluation.ends(turns.test):
+        return "none of the validation turns, or none of the test turns, has an end to measure latency at."
     return None
 
 
@@ -79,8 +81,18 @@ def notices(evaluation: Evaluation, results: Mapping[str, Any]) -> list[str]:
         found.append(f"Latencies are only as good as the log's times, which come from {clock}.")
     if evaluation.no_speech:
         found.append(f"{evaluation.no_speech} recordings without speech are not counted.")
+    if endless := int((turns.scored & ~timeline.has_end).sum()):
+        found.append(
+            f"{endless} of the counted turns stop in a pause and have no end. Their pauses count, but they are in "
+            "neither the latencies nor the counts of right, early, missed and interrupted turns."
+        )
+    if blind := int((turns.scored & (timeline.speech_end_ms >= 0) & ~timeline.knows_pauses).sum()):
+        found.append(
+            f"The pauses of {blind} of the counted turns are unknown, so a timeout inside a pause is not seen. The "
+            "ungated `interrupted` and `missed` are lower bounds, and the other ungated figures assume no such timeout."
+        )
     for known, what in (
-        (timeline.speech_end_ms >= 0, "end of speech, so `interrupted`"),
+        ((timeline.speech_end_ms >= 0) | ~timeline.has_end, "end of speech, so `interrupted`"),
         (timeline.knows_pauses, "pause times, so `gated`"),
     ):
         if 0 < (unknown := int((turns.scored & ~known).sum())) < turns.scored.sum():
