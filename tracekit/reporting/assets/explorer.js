@@ -41,7 +41,9 @@ function choosePolicy() {
     $(`ring-${n}`)?.classList.toggle("chosen", n === chosen);
   });
   for (const input of document.getElementsByName("filter")) {
-    input.nextElementSibling.textContent = (policy.counts[input.value] ?? policy.order.length).toLocaleString("en");
+    const atLeast = policy.counts[`${input.value}_at_least`];
+    const count = (atLeast ?? policy.counts[input.value] ?? policy.order.length).toLocaleString("en");
+    input.nextElementSibling.textContent = atLeast === undefined ? count : `≥${count}`;
   }
   filterTurns();
 }
