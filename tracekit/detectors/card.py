@@ -124,14 +124,12 @@ def _card_from(fields: dict[str, Any]) -> Card:
     for name, value in fields.items():
         if not isinstance(value, _JSON_TYPES.get(name, object)):
             raise ValueError(f"{name} cannot be {str(value)[:40]}")
-    card = Card(
-        **fields
-        | {
-            "policy": None if fields["policy"] is None else Policy(**fields["policy"]),
-            "answers": tuple(fields["answers"]),
-            "seen": {role: Seen.from_json(stored) for role, stored in fields.get("seen", {}).items()},
-        }
-    )
+    records: dict[str, Any] = {
+        "policy": None if fields["policy"] is None else Policy(**fields["policy"]),
+        "answers": tuple(fields["answers"]),
+        "seen": {role: Seen.from_json(stored) for role, stored in fields.get("seen", {}).items()},
+    }
+    card = Card(**fields | records)
     has_answers = len(card.answers) == 2 and all(isinstance(answer, str) and answer for answer in card.answers)
     if not has_answers and (card.answers or card.recipe in RECIPES[:2]):
         raise ValueError("answers must be two texts")
