@@ -308,6 +308,15 @@ def test_elevenlabs_word_times_do_not_repeat_a_commit(load):
     partial = {"ts": 0.9, "message_type": "partial_transcript", "text": "read"}
     (trace,) = load([partial, *commit(1.5, "Read me", 0.3, 1), *commit(5, "the news.", 2, 4.5)])
     assert shown(trace) == [(900, "read"), (1500, "Read me"), (5000, "Read me the news.")]
+    plain, with_times = commit(1.5, "Read me", 0.3, 1)
+    assert load([with_times, plain | {"ts": 1.7}])[0].final == "Read me"
+
+
+def test_a_wrapper_with_an_id_and_a_time_is_not_taken_for_events(load):
+    (trace,) = load(
+        [{"id": n, "time": time, "data": m} for n, (time, m) in enumerate(zip(stamps(1), ORDER, strict=True))]
+    )
+    assert trace.final == "A large pizza with olives."
 
 
 def test_a_livekit_session_as_its_own_classes_write_it(tmp_path, load):

@@ -15,6 +15,7 @@ from tracekit.logs.vendors.update import Payload, Update
 from tracekit.tables import Row, is_json, plain_name, read_json
 
 WRAPPERS = ("payload", "message", "data", "msg", "event", "response", "result", "body", "TranscriptEvent")
+TEXT_KEYS = frozenset(("text", "transcript"))
 MESSAGES_TO_TELL_BY = 10_000  # Set-up and audio chunks may come first.
 LATEST_MS = 10**9
 
@@ -57,7 +58,7 @@ def _is_event(record: Payload) -> bool:
     """Whether a record has two of an event's three columns. The reader of events then says which is missing."""
     keys = set(map(plain_name, record))
     has_time = any(key.startswith("time") and key != "timestamp" for key in keys)
-    return bool(keys & {"id", "turnid"}) + bool(keys & {"text", "transcript"}) + has_time >= 2
+    return bool(keys & {"id", "turnid"}) + bool(keys & TEXT_KEYS) + has_time >= 2
 
 
 def detect_format(path: Path, has_named_columns: bool = False) -> str:
@@ -75,7 +76,8 @@ def detect_format(path: Path, has_named_columns: bool = False) -> str:
         if found := next((name for name, vendor in VENDORS.items() if vendor.recognises(message)), None):
             return found
         is_empty, has_events = False, has_events or _is_event(record)
-        if has_events and "type" not in record:  # A record with a type may be a service's opening message.
+        keys = set(map(plain_name, record))
+        if has_events and keys & TEXT_KEYS and "type" not in keys:  # Other records may come before a service's.
             break
     if has_events or is_empty or has_named_columns:
         return "events"

@@ -2,16 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 
-from tracekit.corpus.audio import sound_digest
 from tracekit.corpus.cutting import Cutter, Cutting, user_speech
+from tracekit.corpus.digests import InputDigests
 from tracekit.corpus.doubts import load_turn
 from tracekit.corpus.layouts import read_corpus
 from tracekit.corpus.turn import Turn
 from tracekit.errors import TracekitError
-from tracekit.files import digest
 from tracekit.traces import Span, Trace
 
 
@@ -19,7 +17,7 @@ class Recordings:
     def __init__(self, corpus: Path, cutting: Cutting, cache: Path, columns: Mapping[str, str] | None) -> None:
         self._turns = {turn.id: turn for turn in read_corpus(corpus, columns)}
         self._cutter, self._cutting, self._corpus = Cutter(cutting, cache), cutting, corpus
-        self._sound_digest = lru_cache(maxsize=16)(sound_digest)
+        self._digests = InputDigests()
         names: dict[str, list[Turn]] = {}
         for turn in self._turns.values():
             names.setdefault(Path(turn.audio.path).stem, []).append(turn)
@@ -58,6 +56,6 @@ class Recordings:
         """Add the turn's audio, the digest that `replay` would give it, and what only the corpus knows."""
         names = ("language", "speaker", "dialogue", "reference", "context")
         facts = {name: getattr(trace, name) or getattr(turn, name) for name in names}
-        sound = self._sound_digest(turn.audio._replace(start_ms=0, end_ms=None, channel=None))
-        input_digest = digest(sound, turn.audio[1:4], turn.language, turn.speech)
-        return replace(trace, audio=turn.audio, extra=turn.extra | trace.extra, input_digest=input_digest, **facts)
+        return replace(
+            trace, audio=turn.audio, extra=turn.extra | trace.extra, input_digest=self._digests.of(turn), **facts
+        )

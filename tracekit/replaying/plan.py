@@ -4,11 +4,10 @@ import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from pathlib import Path
 
-from tracekit.corpus.audio import sound_digest
 from tracekit.corpus.cutting import Cutter
+from tracekit.corpus.digests import InputDigests
 from tracekit.corpus.layouts import by_id
 from tracekit.corpus.turn import Turn
 from tracekit.errors import TracekitError, one_line
@@ -71,16 +70,14 @@ def _cut(recordings: Sequence[Turn], cutter: Cutter, limit: int | None) -> dict[
 
 def _take_digests(plan: Plan, turns: list[Turn]) -> dict[str, Turn]:
     """The turns whose sound is there, in the order in which it is quickest to read."""
-    whole_digest, readable = lru_cache(maxsize=16)(sound_digest), {}
+    digests, readable = InputDigests(), {}
     with progress("Checking audio", len(turns)) as advance:
         for turn in sorted(turns, key=lambda turn: (turn.audio.path, turn.audio.row or 0)):
             advance(1)
             try:
                 if turn.problem:
                     raise TracekitError(turn.problem)
-                sound = whole_digest(turn.audio._replace(start_ms=0, end_ms=None, channel=None))
-                heard = [turn.other_side[1:4]] if turn.other_side else []
-                plan.digests[turn.id] = digest(sound, turn.audio[1:4], turn.language, turn.speech, *heard)
+                plan.digests[turn.id] = digests.of(turn)
                 readable[turn.id] = turn
             except (TracekitError, OSError) as error:
                 plan.fail(turn, one_line(error))

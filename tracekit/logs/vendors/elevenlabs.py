@@ -15,6 +15,7 @@ class ElevenLabs:
     def __init__(self) -> None:
         self._segments = SegmentCounter()
         self._without_times: int | None = None  # The committed segment whose word times may still come.
+        self._with_times: str | None = None  # The text of a commit whose word times came first.
 
     @staticmethod
     def recognises(message: Payload) -> bool:
@@ -24,10 +25,15 @@ class ElevenLabs:
         if not self.recognises(message):
             return
         kind = message["message_type"]
+        came_first, self._with_times = self._with_times, None
+        if kind == COMMITTED and message["text"] == came_first:
+            return
         repeated = self._without_times if kind == WITH_TIMES else None
         segment = self._segments.number(kind != PARTIAL) if repeated is None else repeated
         if kind != PARTIAL:
             self._without_times = segment if kind == COMMITTED else None
+        if kind == WITH_TIMES and repeated is None:
+            self._with_times = message["text"]
         words = [word for word in message.get("words") or () if word.get("type") == "word"] or [{}]
         end_ms = milliseconds(words[-1].get("end"))
         yield Update(

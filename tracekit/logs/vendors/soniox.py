@@ -5,7 +5,7 @@ at an `<end>` or `<fin>` token, at a pause and at a new speaker.
 """
 
 from collections.abc import Iterator
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from tracekit.defaults import DELAY_MS
 from tracekit.logs.vendors.update import Payload, Update, speaker_label
@@ -67,22 +67,21 @@ class Soniox:
         # An empty segment takes back provisional words that the message no longer has.
         segments += [[]] * (max(1, self._sent - first) - len(segments))
         self._final_tokens, self._sent = [], first + len(segments)
-        for tokens, following in zip(segments, [*segments[1:], []], strict=True):
+        for number, (tokens, following) in enumerate(pairwise([*segments, []]), first):
             settled = list(takewhile(lambda token: token["is_final"], tokens))
             is_final = bool(tokens) and _is_closed(tokens, following, message)
             if is_final:
                 self._closed += 1
             else:
                 self._final_tokens += settled
-            timed = [token for token in tokens if token["text"] not in MARKERS] or [{}]
+            timed = [token for token in tokens if token["text"] not in MARKERS]
             yield Update(
-                first,
+                number,
                 _text(tokens),
                 is_final,
                 heard_ms=round(message["total_audio_proc_ms"]),
-                start_ms=timed[0].get("start_ms"),
-                end_ms=timed[-1].get("end_ms"),
+                start_ms=round(timed[0]["start_ms"]) if timed else None,
+                end_ms=round(timed[-1]["end_ms"]) if timed else None,
                 stable_text=_text(settled),
-                speaker=speaker_label(timed[0].get("speaker")),
+                speaker=speaker_label(timed[0].get("speaker")) if timed else None,
             )
-            first += 1
