@@ -275,8 +275,13 @@ def test_train_keeps_the_previous_detector_and_follows_the_umask(released, small
     assert {"models/new", "run/detector-1"} <= set(scored.index) and not (released / "training").exists()
 
 
-def test_the_next_writer_removes_a_killed_writers_draft_but_not_a_living_ones():
-    killed = "import os, pathlib, tracekit.files as f\nwith f.atomic_file(pathlib.Path('page.html')): os._exit(9)"
+@pytest.mark.parametrize("event", ["os.rename", "shutil.rmtree"], ids=["before-the-rename", "after-it"])
+def test_the_next_writer_removes_a_killed_writers_draft_but_not_a_living_ones(event):
+    killed = f"""
+import os, pathlib, sys, tracekit.files
+sys.addaudithook(lambda event, _: event == {event!r} and os._exit(9))
+tracekit.files.write_json(pathlib.Path("page.html"), 0)
+"""
     assert subprocess.run([sys.executable, "-c", killed]).returncode == 9
     assert len(list(Path().glob(".page.html.*.draft"))) == 1
     with atomic_file(Path("page.html")) as outer:

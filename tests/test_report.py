@@ -180,6 +180,19 @@ def test_each_turn_of_a_two_channel_call_is_checked(tmp_path, monkeypatch):
     assert count_recordings(run) == (0, 2)
 
 
+@pytest.mark.parametrize("kind", ["events", "deepgram"])
+def test_imported_turns_are_checked_by_their_digest(tmp_path, kind):
+    recording = write(tmp_path / "calls/call.wav", speech(1))
+    alternative = {"transcript": "set a timer", "words": []}
+    message = {"type": "Results", "start": 0, "duration": 3.5, "channel": {"alternatives": [alternative]}}
+    rows = {"events": {"id": "call", "time_ms": 2000, "text": "set a timer", "language": "en"}, "deepgram": message}
+    log = write_jsonl(tmp_path / "call.jsonl", [rows[kind] | {"is_final": final} for final in (False, True)])
+    tracekit.import_logs(log, corpus=tmp_path / "calls", run=tmp_path / "run")
+    assert count_recordings(tmp_path / "run") == (1, 0)
+    os.utime(write(recording, speech(1) * 0.5), (0, 0))
+    assert count_recordings(tmp_path / "run") == (0, 1)
+
+
 def test_without_a_digest_a_recording_newer_than_the_traces_is_not_embedded(tmp_path):
     clips = [tone(tmp_path / f"{n}.wav", seconds=0.5) for n in range(2)]
     run = write_run(tmp_path / "run", [replace(t, audio=clip) for t, clip in zip(plain_turns(2), clips, strict=True)])

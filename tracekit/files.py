@@ -56,13 +56,16 @@ def _followed(path: Path) -> Path:
 
 
 def remove_dead_drafts(folder: Path, name: str | None = None) -> None:
-    """Delete the drafts that killed calls of `atomic_file` left in `folder`: those of the file `name`, or all."""
+    """Delete the drafts that killed calls of `atomic_file` left in `folder`.
+
+    With `name`, only the drafts of that file are deleted. Without it, be the folder's only writer.
+    """
     pattern = re.compile(rf"\.{re.escape(name) if name else '.+'}\.[0-9a-f]{{8}}\.draft")
     for draft in [path for path in folder.glob(".*.draft") if pattern.fullmatch(path.name)]:
         with suppress(Timeout, OSError):  # Its writer is alive, or has just finished.
             if not draft.is_dir():
                 draft.unlink()
-            elif any(path.name != ".lock" for path in draft.iterdir()):  # Else its writer may be about to lock it.
+            elif name is None or (draft / ".started").exists():  # Else its writer may be about to lock it.
                 with FileLock(draft / ".lock", timeout=0):
                     pass
                 shutil.rmtree(draft)
@@ -86,7 +89,8 @@ def atomic_file(path: Path, kind: str | None = None) -> Iterator[Path]:
             remove_dead_drafts(target.parent, target.name)
             folder.mkdir(parents=True)
             with FileLock(folder / ".lock"):
-                (draft := folder / target.name).touch()
+                (folder / ".started").touch()
+                draft = folder / target.name
                 yield draft
                 _seal(draft, folder)
                 draft.replace(target)

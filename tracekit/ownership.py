@@ -145,7 +145,7 @@ def _read_listing(folder: Path, kind: str) -> dict[str, str] | None:
     except (KeyError, TypeError, ValueError):
         raise refusal(file, "is damaged") from None
     if found != kind:
-        raise refusal(folder, f"holds another output of tracekit ({found})")
+        raise refusal(folder, f"holds other files: tracekit's {found} output")
     return digests if KINDS[kind].is_listed else None
 
 

@@ -82,8 +82,6 @@ class Run:
     def lock(self, what: str, shard: tuple[int, int] | None = None) -> Iterator[None]:
         """Be the only writer of `what`, or of one of its shards. The lock dies with the process."""
         locks = self.folder / ".locks"
-        if what == "traces":
-            self.require_ours(what)
         locks.mkdir(parents=True, exist_ok=True)
         family = f"{what}.of-{shard[1] if shard else 1}."
         mine = FileLock(locks / f"{family}{shard[0] if shard else 0}", timeout=0)

@@ -54,6 +54,7 @@ def import_logs(
     """
     require_choice("--format", format, FORMATS)
     cutting, folder = Cutting(split_at_ms, channel, one_turn=one_turn), Run(run)
+    folder.require_ours("traces")
     names = _find_logs([logs] if isinstance(logs, str | os.PathLike) else logs)
     kind = _detect(list(names), bool(columns)) if format == "auto" else format
     if kind == "events" and (split_at_ms or (channel is not None and not corpus)):

@@ -83,6 +83,7 @@ def replay(
     if shard and not 0 <= shard[0] < shard[1]:
         raise TracekitError(f"--shard I/N counts from 0, so I must be below N; not {shard[0]}/{shard[1]}.")
     folder, cutting = Run(run), Cutting(split_at_ms, channel, segments, user, one_turn)
+    folder.require_ours("traces")
     corpus = _default_corpus() if corpus is None else Path(corpus)
     whole = read_corpus(corpus, None if segments else columns)
     cutter = Cutter(cutting, folder.speech_cache, columns if segments else None)

@@ -6,17 +6,16 @@ from functools import cache
 from itertools import product
 from string import ascii_lowercase
 
-from tracekit.corpus.audio import sound_digest
 from tracekit.corpus.cutting import Cutter, Cutting
+from tracekit.corpus.digests import InputDigests
 from tracekit.corpus.turn import Turn
 from tracekit.errors import TracekitError
-from tracekit.files import digest
 from tracekit.run import Run
 from tracekit.traces import Clip, Trace
 
 
 class AudioCheck:
-    """Checks the recordings of one run, reading each file once.
+    """Checks the recordings of one run.
 
     A turn's `input_digest` also covers its language, its speech spans and the other side of a call, if the corpus
     gave them. The trace does not say whether it did, so each possibility is tried.
@@ -24,7 +23,7 @@ class AudioCheck:
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._sound_digest = cache(sound_digest)
+        self._digests = InputDigests()
         self._other_sides = cache(self._cut_again)
         self._written_s = max(part.stat().st_mtime for part in run.store.parts())
         # The language of a log or of `replay --language` hides the one that the corpus gave.
@@ -34,18 +33,17 @@ class AudioCheck:
 
     def require_unchanged(self, trace: Trace, clip: Clip) -> None:
         """Raise if `clip`, the audio of `trace`, is missing or has changed."""
-        recording = clip._replace(start_ms=0, end_ms=None, channel=None)
-        sound = self._sound_digest(recording)
 
-        def matches(*other_side: object) -> bool:
+        def matches(other_side: Clip | None = None) -> bool:
             given = product([None, trace.language, *self._hidden_languages], [None, trace.speech])
-            return any(digest(sound, clip[1:4], *facts, *other_side) == trace.input_digest for facts in given)
+            turns = (Turn(trace.id, clip, language, speech=speech, other_side=other_side) for language, speech in given)
+            return trace.input_digest in map(self._digests.of, turns)
 
         if not trace.input_digest:  # Release 0.1.0 stored none on import, so only the file's time can tell.
             is_unchanged = os.stat(clip.path).st_mtime <= self._written_s
         elif not (is_unchanged := matches()) and clip.channel is not None and "cut_by" in trace.extra:
-            other_side = self._other_sides(recording, clip.channel, trace.extra["cut_by"]).get(clip)
-            is_unchanged = other_side is not None and matches(other_side[1:4])
+            recording = clip._replace(start_ms=0, end_ms=None, channel=None)
+            is_unchanged = matches(self._other_sides(recording, clip.channel, trace.extra["cut_by"]).get(clip))
         if not is_unchanged:
             raise TracekitError(f"{clip.path} has changed since its turn was stored. Replay or import it again.")
 
