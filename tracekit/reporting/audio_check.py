@@ -37,7 +37,7 @@ class AudioCheck:
         def matches(other_side: Clip | None = None) -> bool:
             given = product([None, trace.language, *self._hidden_languages], [None, trace.speech])
             turns = (Turn(trace.id, clip, language, speech=speech, other_side=other_side) for language, speech in given)
-            return trace.input_digest in map(self._digests.of, turns)
+            return any(self._digests.of(turn) == trace.input_digest for turn in turns)
 
         if not trace.input_digest:  # Release 0.1.0 stored none on import, so only the file's time can tell.
             is_unchanged = os.stat(clip.path).st_mtime <= self._written_s
