@@ -19,30 +19,30 @@ import numpy as np
 
 from tracekit import defaults
 from tracekit.cli.output import table
-from tracekit.detectors.cache import ProbabilityCache
+from tracekit.commands.label import build_rows
 from tracekit.detectors.card import new_card
-from tracekit.detectors.finding import find_detector
 from tracekit.detectors.fusion import Fusion
-from tracekit.files import digest
-from tracekit.hub import model_folder
+from tracekit.detectors.registry import find_detector
 from tracekit.labelling.partials import LabelRule
-from tracekit.labelling.step import build_rows
-from tracekit.logistic import sigmoid
+from tracekit.models.causal_lm import Network
 from tracekit.models.loading import load_model
-from tracekit.models.network import Network
-from tracekit.run import Run
 from tracekit.scoring import eot_bench
 from tracekit.scoring.fires import policy_figures
 from tracekit.scoring.statistics import auc, interval, resamples
 from tracekit.scoring.sweep import steps_in
 from tracekit.scoring.timeline import NO_ANSWER, Timeline, Track
 from tracekit.scoring.tuning import PauseLengths, choose_policies
-from tracekit.splits import Splits
+from tracekit.storage.probability_cache import ProbabilityCache
+from tracekit.storage.run import Run
+from tracekit.storage.splits import Splits
 from tracekit.training.examples import Labelled
 from tracekit.training.fitting import fit_model, make_lessons
 from tracekit.training.loop import precision
 from tracekit.training.probe import frozen_states, probe_weights
 from tracekit.training.recipes import make_schedule
+from tracekit.util.files import digest
+from tracekit.util.hub import model_folder
+from tracekit.util.log_odds import sigmoid
 
 FOLDS = 5
 BUDGET = 0.05

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import psutil
 import soundfile
 
-from tracekit.corpus.audio import SAMPLE_RATE, load_audio
-from tracekit.corpus.layouts import read_corpus
+from tracekit.audio.decoding import SAMPLE_RATE, load_audio
+from tracekit.corpus.reading import read_corpus
 from tracekit.traces import Clip
 
 

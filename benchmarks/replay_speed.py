@@ -18,14 +18,14 @@ from faster_whisper import WhisperModel
 import tracekit
 from common import command, parser, speech_sets, spread, timed
 from tracekit import Trace, defaults
+from tracekit.audio.decoding import SAMPLES_PER_MS, load_audio
 from tracekit.cli.output import table
-from tracekit.corpus.audio import SAMPLES_PER_MS, load_audio
-from tracekit.machine import count_cores
-from tracekit.recognizers.blueprints import ReplaySettings
-from tracekit.recognizers.fast.decoder import FastDecoder
-from tracekit.recognizers.fast.recognizer import fast_decoder
-from tracekit.recognizers.whisper import ExactDecoder
-from tracekit.recognizers.whisper_models import ctranslate2_folder
+from tracekit.recognizers.base import ReplaySettings
+from tracekit.recognizers.whisper.exact import ExactDecoder
+from tracekit.recognizers.whisper.fast.decoder import FastDecoder
+from tracekit.recognizers.whisper.fast.recognizer import fast_decoder
+from tracekit.recognizers.whisper.model_files import ctranslate2_folder
+from tracekit.util.machine import count_cores
 
 
 @cache

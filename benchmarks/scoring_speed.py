@@ -9,9 +9,9 @@ from transformers import AutoModelForCausalLM
 
 from common import parser, timed
 from tracekit import Run
-from tracekit.detectors.cache import ProbabilityCache
-from tracekit.detectors.finding import find_detector
+from tracekit.detectors.registry import find_detector
 from tracekit.scoring.timeline import Timeline
+from tracekit.storage.probability_cache import ProbabilityCache
 
 
 def main() -> None:

@@ -15,14 +15,14 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, DataCollatorForSeq
 from common import parser, timed
 from tracekit import Run, defaults
 from tracekit.detectors.card import new_card
-from tracekit.hub import model_folder
+from tracekit.models.causal_lm import Network
 from tracekit.models.loading import best_device, load_pretrained
-from tracekit.models.network import Network
 from tracekit.training import loop
 from tracekit.training.checkpoints import Checkpoints
 from tracekit.training.examples import from_run
 from tracekit.training.fitting import make_lessons
 from tracekit.training.recipes import make_schedule, make_trainable
+from tracekit.util.hub import model_folder
 
 
 def main() -> None:

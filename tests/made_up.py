@@ -4,10 +4,10 @@ import random
 from pathlib import Path
 
 from tracekit import defaults
-from tracekit.files import sample_folder
-from tracekit.hub import model_folder
-from tracekit.run import Run
+from tracekit.storage.run import Run
 from tracekit.traces import Partial, Span, Trace
+from tracekit.util.files import sample_folder
+from tracekit.util.hub import model_folder
 
 SENTENCES = (sample_folder() / "sentences.txt").read_text(encoding="utf-8").splitlines()
 

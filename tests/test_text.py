@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tracekit import Message
-from tracekit.prompts import agent_line
+from tracekit.models.prompts import agent_line
 from tracekit.recognizers.stable import Agreement
 from tracekit.text import distance, ends_sentence, is_looping, next_word, normalize, word_ends, words
 

@@ -12,7 +12,7 @@ import numpy as np
 import soundfile
 
 from tracekit import Run
-from tracekit.corpus.audio import load_audio
+from tracekit.audio.decoding import load_audio
 from tracekit.traces import Clip
 
 TESTS = Path(__file__).parent

@@ -4,29 +4,29 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tracekit.checking import check as check
-    from tracekit.comparing import compare as compare
-    from tracekit.demonstration import demo as demo
+    from tracekit import plots as plots
+    from tracekit.commands.check import check as check
+    from tracekit.commands.compare import compare as compare
+    from tracekit.commands.demo import demo as demo
+    from tracekit.commands.export import export_eot_bench as export_eot_bench
+    from tracekit.commands.export import export_onnx as export_onnx
+    from tracekit.commands.import_logs import import_logs as import_logs
+    from tracekit.commands.label import label as label
+    from tracekit.commands.listen import listen as listen
+    from tracekit.commands.replay import replay as replay
+    from tracekit.commands.report import report as report
+    from tracekit.commands.score import score as score
+    from tracekit.commands.show import show as show
+    from tracekit.commands.train import train as train
     from tracekit.detectors.moments import Moment as Moment
     from tracekit.errors import TracekitError as TracekitError
-    from tracekit.exporting import export_eot_bench as export_eot_bench
-    from tracekit.exporting import export_onnx as export_onnx
-    from tracekit.labelling.step import label as label
     from tracekit.live.endpointer import Decision as Decision
     from tracekit.live.endpointer import Endpointer as Endpointer
-    from tracekit.live.listening import listen as listen
-    from tracekit.logs.step import import_logs as import_logs
-    from tracekit.overview import show as show
     from tracekit.policy import Policy as Policy
-    from tracekit.recognizers.fast.recognizer import whisper_fast as whisper_fast
-    from tracekit.replaying.step import replay as replay
-    from tracekit.reporting import plots as plots
-    from tracekit.reporting.step import report as report
-    from tracekit.run import Run as Run
-    from tracekit.scoring.step import score as score
+    from tracekit.recognizers.whisper.fast.recognizer import whisper_fast as whisper_fast
+    from tracekit.storage.run import Run as Run
     from tracekit.traces import Message as Message
     from tracekit.traces import Trace as Trace
-    from tracekit.training.step import train as train
 
 # Imported on first use, so that `tracekit --help` and a live app pay only for what they need.
 _HOMES = {
@@ -35,22 +35,22 @@ _HOMES = {
     "Message": "traces",
     "Moment": "detectors.moments",
     "Policy": "policy",
-    "Run": "run",
+    "Run": "storage.run",
     "Trace": "traces",
     "TracekitError": "errors",
-    "check": "checking",
-    "compare": "comparing",
-    "demo": "demonstration",
-    "export_eot_bench": "exporting",
-    "export_onnx": "exporting",
-    "import_logs": "logs.step",
-    "label": "labelling.step",
-    "listen": "live.listening",
-    "replay": "replaying.step",
-    "report": "reporting.step",
-    "score": "scoring.step",
-    "show": "overview",
-    "train": "training.step",
+    "check": "commands.check",
+    "compare": "commands.compare",
+    "demo": "commands.demo",
+    "export_eot_bench": "commands.export",
+    "export_onnx": "commands.export",
+    "import_logs": "commands.import_logs",
+    "label": "commands.label",
+    "listen": "commands.listen",
+    "replay": "commands.replay",
+    "report": "commands.report",
+    "score": "commands.score",
+    "show": "commands.show",
+    "train": "commands.train",
     "whisper_fast": "recognizers.fast.recognizer",
 }
 __all__ = [*_HOMES, "plots"]
@@ -58,7 +58,7 @@ __all__ = [*_HOMES, "plots"]
 
 def __getattr__(name: str) -> Any:
     if name == "plots":
-        return import_module("tracekit.reporting.plots")
+        return import_module("tracekit.plots")
     if name not in _HOMES:
         raise AttributeError(f"module 'tracekit' has no attribute {name!r}")
     return getattr(import_module(f"tracekit.{_HOMES[name]}"), name)

@@ -10,7 +10,7 @@ from tracekit.cli.output import present, printable, say
 from tracekit.cli.replay import parse_options
 
 if TYPE_CHECKING:
-    from tracekit.live.listening import Heard
+    from tracekit.commands.listen import Heard
 
 METER = 20
 

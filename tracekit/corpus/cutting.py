@@ -8,17 +8,17 @@ from functools import cache, lru_cache
 from itertools import takewhile
 from pathlib import Path
 
-from tracekit.corpus import segments
-from tracekit.corpus.audio import read_blocks, sound_digest
-from tracekit.corpus.doubts import require_one_speaker
-from tracekit.corpus.speech import speech_by_channel
+from tracekit.audio.decoding import read_blocks, sound_digest
+from tracekit.audio.vad import speech_by_channel
+from tracekit.corpus import segments_table as segments
+from tracekit.corpus.one_turn_checks import require_one_speaker
 from tracekit.corpus.stretches import Exchange, Stretch, contexts, exchanges, said, starts_of_turns
 from tracekit.corpus.turn import Turn
 from tracekit.defaults import LONGEST_PAUSE_MS
 from tracekit.errors import TracekitError, require_range
-from tracekit.files import PathLike, digest, write_json
 from tracekit.tables import name_columns
 from tracekit.traces import Clip, Span
+from tracekit.util.files import PathLike, digest, write_json
 
 LEAD_MS = 500
 TRAIL_MS = 2000  # Of the real silence after a turn, where the recording has that much.

@@ -2,9 +2,9 @@
 
 from functools import lru_cache
 
-from tracekit.corpus.audio import sound_digest
+from tracekit.audio.decoding import sound_digest
 from tracekit.corpus.turn import Turn
-from tracekit.files import digest
+from tracekit.util.files import digest
 
 
 class InputDigests:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tracekit.detectors.cache import ProbabilityCache
 from tracekit.detectors.card import Card
 from tracekit.errors import TracekitError
 from tracekit.scoring.timeline import Timeline, Track
+from tracekit.storage.probability_cache import ProbabilityCache
 
 
 class Detector:

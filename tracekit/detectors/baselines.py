@@ -3,8 +3,8 @@
 import numpy as np
 
 from tracekit.detectors.base import Detector
-from tracekit.detectors.cache import ProbabilityCache
 from tracekit.scoring.timeline import Timeline, Track
+from tracekit.storage.probability_cache import ProbabilityCache
 from tracekit.text import ends_sentence
 
 BASELINES = ("timer", "punctuation", "word-count")

@@ -6,12 +6,12 @@ from typing import Any
 
 from tracekit.detectors.seen import Seen
 from tracekit.errors import TracekitError, one_line, require_choice, require_range, require_version
-from tracekit.files import write_json
-from tracekit.hub import CARD_FILE, read_config, revision_of, weights_digest
+from tracekit.models.prompts import DECISION_PROMPT, NO, YES, YES_NO_PROMPT, check_template
+from tracekit.models.tokens import Tokens
 from tracekit.policy import Policy
-from tracekit.prompts import DECISION_PROMPT, NO, YES, YES_NO_PROMPT, check_template
-from tracekit.tokens import Tokens
 from tracekit.traces import VIEWS
+from tracekit.util.files import write_json
+from tracekit.util.hub import CARD_FILE, read_config, revision_of, weights_digest
 
 FORMAT_VERSION = 2
 RECIPES = ("yes-no", "decision-tokens", "eos")

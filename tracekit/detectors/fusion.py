@@ -7,9 +7,9 @@ import numpy as np
 from tracekit.defaults import DELAY_MS
 from tracekit.detectors.base import Detector
 from tracekit.errors import TracekitError
-from tracekit.files import digest
-from tracekit.logistic import fit_logistic, logit, sigmoid
 from tracekit.scoring.timeline import NO_ANSWER, Timeline, Track, newest, pick, stamp
+from tracekit.util.files import digest
+from tracekit.util.log_odds import fit_logistic, logit, sigmoid
 
 FITTED_AT_MS = (DELAY_MS, 400, 600, 800)  # Into a silence: where policies decide.
 STOOD_CAP_MS = 1000

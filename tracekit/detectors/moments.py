@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from tracekit.corpus.audio import SAMPLES_PER_MS, load_audio
+from tracekit.audio.decoding import SAMPLES_PER_MS, load_audio
 from tracekit.errors import TracekitError
 from tracekit.traces import Clip, Message, Trace
 

@@ -5,14 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from tracekit.detectors.audio_keys import audio_keys
 from tracekit.detectors.base import Detector
-from tracekit.detectors.cache import ProbabilityCache, input_keys
 from tracekit.detectors.moments import Moment, Sounds
 from tracekit.errors import TracekitError, one_line
-from tracekit.files import digest
-from tracekit.plugins import load_plugin
 from tracekit.scoring.timeline import Timeline, Track
+from tracekit.storage.audio_keys import audio_keys
+from tracekit.storage.probability_cache import ProbabilityCache, input_keys
+from tracekit.util.files import digest
+from tracekit.util.plugins import load_plugin
 
 DetectFunction = Callable[[Sequence[Moment]], Sequence[float]]
 BATCH = 1024

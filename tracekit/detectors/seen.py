@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tracekit.detectors.audio_keys import recording_digests
-from tracekit.files import digest
+from tracekit.storage.audio_keys import recording_digests
 from tracekit.text import normalize, split_words
 from tracekit.traces import VIEWS, Trace
+from tracekit.util.files import digest
 
 # Different turns often share a text that is shorter than this, such as "yes please", and even its timing.
 DISTINCTIVE_WORDS = 4

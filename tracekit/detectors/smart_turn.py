@@ -11,17 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from tracekit.corpus.audio import SAMPLE_RATE
+from tracekit.audio.decoding import SAMPLE_RATE
 from tracekit.defaults import DELAY_MS
-from tracekit.detectors.audio_keys import audio_keys
 from tracekit.detectors.base import Detector
-from tracekit.detectors.cache import ProbabilityCache, input_keys
 from tracekit.detectors.moments import Sounds
 from tracekit.errors import TracekitError, missing_extra
-from tracekit.files import digest
-from tracekit.machine import count_cores
-from tracekit.onnx_graphs import open_session
 from tracekit.scoring.timeline import NO_ANSWER, Timeline, Track
+from tracekit.storage.audio_keys import audio_keys
+from tracekit.storage.probability_cache import ProbabilityCache, input_keys
+from tracekit.util.files import digest
+from tracekit.util.machine import count_cores
+from tracekit.util.onnx_graphs import open_session
 
 HEARS = 8 * SAMPLE_RATE
 

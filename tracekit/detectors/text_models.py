@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from tracekit.detectors.base import Detector
-from tracekit.detectors.cache import ProbabilityCache, input_keys
 from tracekit.detectors.card import Card
 from tracekit.errors import TracekitError
-from tracekit.files import digest
-from tracekit.hub import base_of, model_digest
-from tracekit.machine import count_cores
 from tracekit.models.base_model import base_folder
-from tracekit.prompts import agent_line, reads_context
+from tracekit.models.prompts import agent_line, reads_context
 from tracekit.scoring.timeline import Timeline, Track
+from tracekit.storage.probability_cache import ProbabilityCache, input_keys
 from tracekit.text import normalize
+from tracekit.util.files import digest
+from tracekit.util.hub import base_of, model_digest
+from tracekit.util.machine import count_cores
 
 BATCH = 2048
 Question = tuple[str, str]  # The text as the detector reads it, and the agent's last line.
@@ -88,7 +88,7 @@ class NextTokenModel(TextModel):
         if self._resident is not None and base_of(self.folder) is None:
             raise TracekitError(f"{self.name} is a whole model, not an adapter, so it cannot share a base model.")
         if self.card.runtime == "onnx":
-            from tracekit.models.onnx_network import OnnxNetwork
+            from tracekit.models.onnx_lm import OnnxNetwork
 
             return OnnxNetwork(self.folder, self._threads)
         from tracekit.models.prepacked import prepack
@@ -99,8 +99,8 @@ class NextTokenModel(TextModel):
         return network
 
     def torch_network(self) -> Any:
+        from tracekit.models.causal_lm import Network
         from tracekit.models.loading import load_model
-        from tracekit.models.network import Network
 
         return Network(load_model(self.folder, self.card, self.tokens, self._resident), self.card.readout(self.tokens))
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tracekit.labelling.clean_text import Sentence
 from tracekit.labelling.partials import LabelRule
-from tracekit.labelling.rows import Example
+from tracekit.storage.dataset import Example
 from tracekit.text import normalize, split_words, word_ends, words
 
 CLEAN_REASONS = ("clean_held_out", "clean_contradicts", "clean_duplicate")

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from tracekit.corpus.turn import language_code
 from tracekit.errors import TracekitError
-from tracekit.files import sample_folder
 from tracekit.tables import TABLE_SUFFIXES, Columns, Row, read_lines, read_rows, table_suffix
 from tracekit.tables.row import FLAGS
 from tracekit.text import words
 from tracekit.traces import Message, Trace
+from tracekit.util.files import sample_folder
 
 COLUMNS: Columns = {
     "text": ("transcript", "sentence", "utterance", "transcription"),

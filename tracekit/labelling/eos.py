@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from tracekit.labelling.rows import Example, to_table
-from tracekit.tokens import Tokens
+from tracekit.models.tokens import Tokens
+from tracekit.storage.dataset import Example, to_table
 
 
 def balanced(examples: Sequence[Example], seed: int) -> list[Example]:

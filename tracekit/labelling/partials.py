@@ -10,8 +10,8 @@ import numpy as np
 
 from tracekit import defaults
 from tracekit.errors import TracekitError, require_choice, require_range
-from tracekit.labelling.rows import Example
-from tracekit.lag import lag_at
+from tracekit.labelling.lag import lag_at
+from tracekit.storage.dataset import Example
 from tracekit.text import distance, is_looping, next_word, normalize, split_words, words
 from tracekit.traces import VIEWS, Partial, Trace
 

@@ -8,14 +8,14 @@ from typing import Any, Self
 
 from tracekit.detectors.text_models import NextTokenModel, Question
 from tracekit.errors import TracekitError, one_line, require_range
-from tracekit.files import PathLike
 from tracekit.live.patience import Patience
 from tracekit.live.shared import Stream, load_detector
+from tracekit.models.prompts import agent_line
 from tracekit.policy import Policy, Trigger, next_poll_ms
-from tracekit.progress import log
-from tracekit.prompts import agent_line
 from tracekit.text import normalize
 from tracekit.traces import Message
+from tracekit.util.files import PathLike
+from tracekit.util.progress import log
 
 Context = str | Sequence[Message | Mapping[str, str]]
 WAIT_MS = 1000

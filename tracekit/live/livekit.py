@@ -6,9 +6,9 @@ session = AgentSession(stt=..., vad=..., turn_handling=TurnDetector("run/detecto
 import math
 from typing import Any
 
-from tracekit.files import PathLike
 from tracekit.live.endpointer import Endpointer
 from tracekit.traces import Message
+from tracekit.util.files import PathLike
 
 
 class TurnDetector:

@@ -8,10 +8,10 @@ import time
 from typing import Any
 
 from tracekit.errors import missing_extra
-from tracekit.files import PathLike
 from tracekit.live.endpointer import Endpointer
 from tracekit.text import join
 from tracekit.traces import Message
+from tracekit.util.files import PathLike
 
 try:
     from pipecat.frames import frames

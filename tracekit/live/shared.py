@@ -8,9 +8,9 @@ from typing import Any
 
 from tracekit.detectors.card import read_card
 from tracekit.detectors.text_models import NextTokenModel, Question
-from tracekit.files import PathLike, restored
-from tracekit.hub import model_folder
-from tracekit.machine import count_cores
+from tracekit.util.files import PathLike, restored
+from tracekit.util.hub import model_folder
+from tracekit.util.machine import count_cores
 
 _loaded: weakref.WeakValueDictionary[tuple[str, str | None, int, int], Any] = weakref.WeakValueDictionary()
 _loading = threading.Lock()

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from tracekit.corpus.cutting import numbered
 from tracekit.errors import TracekitError
-from tracekit.run import Run
+from tracekit.storage.run import Run
 from tracekit.traces import Trace
 
 ID_IN_LOG = "id_in_log"  # The key in `extra` by which a renamed turn keeps the id that its log gave it.

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tracekit.corpus.cutting import Cutter, Cutting, user_speech
 from tracekit.corpus.digests import InputDigests
-from tracekit.corpus.doubts import load_turn
-from tracekit.corpus.layouts import read_corpus
+from tracekit.corpus.one_turn_checks import load_turn
+from tracekit.corpus.reading import read_corpus
 from tracekit.corpus.turn import Turn
 from tracekit.errors import TracekitError
 from tracekit.traces import Span, Trace

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tracekit.corpus.cutting import LEAD_MS, TRAIL_MS, Cutting, numbered
-from tracekit.corpus.doubts import is_many_turns, overlap_ms
+from tracekit.corpus.one_turn_checks import is_many_turns, overlap_ms
 from tracekit.corpus.stretches import Stretch, contexts, exchanges, starts_of_turns
 from tracekit.corpus.turn import Turn
 from tracekit.defaults import LONGEST_PAUSE_MS

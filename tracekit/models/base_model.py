@@ -5,7 +5,7 @@ from typing import Any
 
 from tracekit.detectors.card import Card
 from tracekit.errors import TracekitError
-from tracekit.hub import base_of, model_folder, weights_digest
+from tracekit.util.hub import base_of, model_folder, weights_digest
 
 
 def base_folder(folder: Path, card: Card) -> Path | None:

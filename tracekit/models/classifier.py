@@ -9,7 +9,7 @@ import torch
 from tracekit.detectors.card import Card
 from tracekit.errors import TracekitError, one_line
 from tracekit.models.loading import best_device, load_pretrained
-from tracekit.prompts import fill
+from tracekit.models.prompts import fill
 from tracekit.tables import plain_name
 
 FINISHED_LABELS = (

@@ -9,9 +9,9 @@ import torch
 
 from tracekit.detectors.card import Card
 from tracekit.errors import TracekitError, one_line
-from tracekit.hub import base_of, damaged, quiet_transformers
 from tracekit.models.base_model import base_folder, check_resident
-from tracekit.tokens import Tokens
+from tracekit.models.tokens import Tokens
+from tracekit.util.hub import base_of, damaged, quiet_transformers
 
 
 def best_device() -> str:

@@ -7,9 +7,9 @@ from torch import Tensor
 from transformers import DynamicCache
 
 from tracekit.errors import TracekitError, one_line
-from tracekit.models.network import Network
-from tracekit.models.onnx_network import MODEL_FILE
-from tracekit.onnx_graphs import export_graph, save_graph
+from tracekit.models.causal_lm import Network
+from tracekit.models.onnx_lm import MODEL_FILE
+from tracekit.util.onnx_graphs import export_graph, save_graph
 
 
 class _Plain(torch.nn.Module):

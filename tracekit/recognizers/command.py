@@ -25,11 +25,11 @@ from typing import Any
 import numpy as np
 import psutil
 
-from tracekit.corpus.audio import to_pcm
+from tracekit.audio.decoding import to_pcm
 from tracekit.defaults import MAX_LINE_CHARS
 from tracekit.errors import TracekitError
-from tracekit.files import quick_digest
-from tracekit.recognizers.blueprints import Blueprint, ReplaySettings, Unusable
+from tracekit.recognizers.base import Blueprint, ReplaySettings, Unusable
+from tracekit.util.files import quick_digest
 
 TIMEOUT_S = 60
 MESSAGE_BYTES = 400

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from tracekit.errors import TracekitError
-from tracekit.progress import log
+from tracekit.util.progress import log
 
 CUBLAS = "cublas64_12.dll" if sys.platform == "win32" else "libcublas.so.12"
 NO_CUBLAS = "faster-whisper needs cuBLAS 12 to use this machine's GPU: pip install nvidia-cublas-cu12"

@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from tracekit.corpus.audio import SAMPLE_RATE, to_pcm
+from tracekit.audio.decoding import SAMPLE_RATE, to_pcm
 from tracekit.errors import TracekitError, missing_extra
-from tracekit.recognizers.blueprints import SECRET_NAME, Blueprint, ConnectionLost, ReplaySettings, Unusable
+from tracekit.recognizers.base import SECRET_NAME, Blueprint, ConnectionLost, ReplaySettings, Unusable
 from tracekit.text import join
 
 TURNS_AT_ONCE = 4  # Below the smallest plans' limits on connections.

@@ -5,9 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from tracekit.errors import TracekitError
-from tracekit.files import file_digest
-from tracekit.plugins import load_plugin
-from tracekit.recognizers.blueprints import Blueprint, Recognizer, ReplaySettings
+from tracekit.recognizers.base import Blueprint, Recognizer, ReplaySettings
+from tracekit.util.files import file_digest
+from tracekit.util.plugins import load_plugin
 
 
 def _build(settings: ReplaySettings, worker: int, threads: int) -> Recognizer:

@@ -5,9 +5,9 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from tracekit.corpus.audio import SAMPLE_RATE, to_pcm
+from tracekit.audio.decoding import SAMPLE_RATE, to_pcm
 from tracekit.errors import TracekitError, missing_extra
-from tracekit.recognizers.blueprints import Blueprint, ReplaySettings
+from tracekit.recognizers.base import Blueprint, ReplaySettings
 
 
 class Sphinx:

@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 
 from tracekit.corpus.turn import Turn
 from tracekit.errors import TracekitError, missing_extra, one_line
-from tracekit.recognizers.blueprints import Blueprint, ReplaySettings, Unusable, find_blueprint
-from tracekit.recognizers.whisper import WORKERS_PER_GPU
+from tracekit.recognizers.base import Blueprint, ReplaySettings, Unusable, find_blueprint
+from tracekit.recognizers.whisper.exact import WORKERS_PER_GPU
 from tracekit.replaying.language import main_language
 from tracekit.replaying.local import worker_environment
 from tracekit.replaying.pool import Results, WorkerDied, run_workers

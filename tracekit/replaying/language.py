@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from tracekit.corpus.audio import SAMPLES_PER_MS, mix, read_blocks
-from tracekit.corpus.speech import find_speech
+from tracekit.audio.decoding import SAMPLES_PER_MS, mix, read_blocks
+from tracekit.audio.vad import find_speech
 from tracekit.corpus.turn import Turn
 from tracekit.errors import TracekitError
-from tracekit.files import digest
-from tracekit.recognizers.stream import LEAD_IN_MS, WINDOW_MS
+from tracekit.recognizers.whisper.streaming import LEAD_IN_MS, WINDOW_MS
 from tracekit.traces import Clip, Span
+from tracekit.util.files import digest
 
 SAMPLED_TURNS = 12
 OPENING_BLOCKS = 12  # Two minutes. A recording that is yet to be cut may last hours.

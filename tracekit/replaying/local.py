@@ -17,12 +17,12 @@ from typing import Any
 import psutil
 
 from tracekit.corpus.turn import Turn
-from tracekit.machine import count_cores
-from tracekit.recognizers.blueprints import Blueprint, ReplaySettings, Unusable, find_blueprint
+from tracekit.recognizers.base import Blueprint, ReplaySettings, Unusable, find_blueprint
 from tracekit.recognizers.command import kill_children
 from tracekit.replaying.language import main_language
 from tracekit.replaying.pool import Results, WorkerDied, run_workers
 from tracekit.traces import Trace
+from tracekit.util.machine import count_cores
 
 
 def worker_environment(threads: int) -> dict[str, str]:

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from tracekit.corpus.cutting import Cutter
 from tracekit.corpus.digests import InputDigests
-from tracekit.corpus.layouts import by_id
+from tracekit.corpus.reading import by_id
 from tracekit.corpus.turn import Turn
 from tracekit.errors import TracekitError, one_line
-from tracekit.files import digest
-from tracekit.machine import count_cores
-from tracekit.progress import progress
-from tracekit.run import Run
+from tracekit.storage.run import Run
 from tracekit.traces import Trace
+from tracekit.util.files import digest
+from tracekit.util.machine import count_cores
+from tracekit.util.progress import progress
 
 
 @dataclass(slots=True)

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from tracekit.corpus.turn import Turn
 from tracekit.errors import TracekitError
-from tracekit.recognizers.blueprints import Unusable
+from tracekit.recognizers.base import Unusable
 from tracekit.traces import Trace
 
 # Each turn with its trace, or why it has none. None tells of a lull, in which to store what has come.

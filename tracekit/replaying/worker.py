@@ -9,9 +9,9 @@ from typing import Any, BinaryIO
 
 from tracekit.corpus.turn import Turn
 from tracekit.errors import one_line
-from tracekit.recognizers.blueprints import Recognizer, ReplaySettings, Unusable
+from tracekit.recognizers.base import Recognizer, ReplaySettings, Unusable
 from tracekit.recognizers.command import kill_children
-from tracekit.replaying.turn import replay_turn
+from tracekit.replaying.replay_turn import replay_turn
 from tracekit.traces import Trace
 
 

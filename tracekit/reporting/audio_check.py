@@ -10,7 +10,7 @@ from tracekit.corpus.cutting import Cutter, Cutting
 from tracekit.corpus.digests import InputDigests
 from tracekit.corpus.turn import Turn
 from tracekit.errors import TracekitError
-from tracekit.run import Run
+from tracekit.storage.run import Run
 from tracekit.traces import Clip, Trace
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from tracekit.labelling.lag import lag_at
 from tracekit.labelling.partials import LabelRule, judge, unusable
-from tracekit.lag import lag_at
 from tracekit.text import ends_sentence, words
 from tracekit.traces import Trace
 

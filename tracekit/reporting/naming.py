@@ -9,7 +9,7 @@ from typing import Any
 from tracekit import defaults
 from tracekit.policy import Policy
 from tracekit.reporting.results import Results
-from tracekit.splits import run_splits
+from tracekit.storage.splits import run_splits
 
 CONDITIONS = {"view": None, "within": defaults.WITHIN, "asr_latency_ms": 0, "poll_ms": 0}
 READING = ("recipe", "prompt", "answers", "keep_punctuation")

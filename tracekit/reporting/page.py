@@ -7,15 +7,15 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tracekit.labelling.rows import dataset_header
-from tracekit.overview import corpus_notices
+from tracekit import plots
+from tracekit.commands.show import corpus_notices
 from tracekit.policy import Policy
-from tracekit.reporting import plots
 from tracekit.reporting.charts import COLOUR, COLOURS, Chart, inline_svg
 from tracekit.reporting.choices import Choice
 from tracekit.reporting.naming import without_paths
 from tracekit.reporting.results import Results
 from tracekit.reporting.templates import ASSETS, render
+from tracekit.storage.dataset import dataset_header
 
 PLAIN_DATA_BYTES = 1_000_000  # Up to here a sender can read, in any editor, what the page gives away.
 

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow.compute as pc
 
 from tracekit.policy import Policy
-from tracekit.run import Run
 from tracekit.scoring.fires import Fires, gated, ungated
 from tracekit.scoring.stored import StoredScores
 from tracekit.scoring.sweep import steps_in
 from tracekit.scoring.timeline import Timeline
+from tracekit.storage.run import Run
 
 
 class Results:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from tracekit.corpus.audio import SAMPLE_RATE, SAMPLES_PER_MS, load_audio
+from tracekit.audio.decoding import SAMPLE_RATE, SAMPLES_PER_MS, load_audio
 from tracekit.errors import TracekitError
-from tracekit.progress import log
 from tracekit.reporting.audio_check import AudioCheck
 from tracekit.traces import Clip, Trace
+from tracekit.util.progress import log
 
 BITS_PER_S = 24_000
 MS_PER_TURN = 9_000  # The allowance, on average: 200 turns then take at most 7 MB of the page.

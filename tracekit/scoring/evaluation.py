@@ -7,17 +7,17 @@ import numpy as np
 
 from tracekit import defaults
 from tracekit.detectors.base import Detector
-from tracekit.detectors.cache import ProbabilityCache
 from tracekit.detectors.fusion import Fusion
 from tracekit.errors import TracekitError, require_range
 from tracekit.labelling.partials import require_view
 from tracekit.policy import Policy
-from tracekit.run import Run
 from tracekit.scoring.selection import leaves, select
 from tracekit.scoring.sweep import Steps, steps_in
 from tracekit.scoring.timeline import Timeline, Track, holds, is_pause
 from tracekit.scoring.tuning import PauseLengths, choose_policies
-from tracekit.splits import run_splits
+from tracekit.storage.probability_cache import ProbabilityCache
+from tracekit.storage.run import Run
+from tracekit.storage.splits import run_splits
 
 
 @dataclass(frozen=True, slots=True)

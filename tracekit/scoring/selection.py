@@ -12,7 +12,7 @@ from tracekit.detectors.base import Detector
 from tracekit.detectors.fusion import Fusion
 from tracekit.detectors.seen import Seen, TurnKeys
 from tracekit.errors import TracekitError, require_choice
-from tracekit.splits import SPLITS, Splits
+from tracekit.storage.splits import SPLITS, Splits
 from tracekit.traces import Trace
 
 

@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from tracekit.errors import TracekitError, require_version
-from tracekit.files import atomic_folder, file_digest, restored, write_json
-from tracekit.hub import CARD_FILE
-from tracekit.run import Run
 from tracekit.scoring.figures import Figures
 from tracekit.scoring.fires import OUTCOMES
 from tracekit.scoring.timeline import Track
-from tracekit.store import read_parquet, write_parquet
+from tracekit.storage.run import Run
+from tracekit.storage.trace_store import read_parquet, write_parquet
+from tracekit.util.files import atomic_folder, file_digest, restored, write_json
+from tracekit.util.hub import CARD_FILE
 
 FORMAT_VERSION = 1
 

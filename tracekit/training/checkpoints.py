@@ -11,8 +11,8 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from tracekit.errors import TracekitError, one_line
-from tracekit.files import atomic_file
-from tracekit.progress import log
+from tracekit.util.files import atomic_file
+from tracekit.util.progress import log
 
 SAVE_EVERY_S = 5
 SAVING_SHARE = 0.03  # Of the time, at most: a whole model and its optimizer are gigabytes.

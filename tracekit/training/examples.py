@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 from tracekit.detectors.seen import Seen, partial_texts
 from tracekit.errors import TracekitError
-from tracekit.labelling.rows import read_dataset
-from tracekit.progress import log
-from tracekit.prompts import agent_line
-from tracekit.run import Run
-from tracekit.splits import SPLITS, run_splits, split_turns
+from tracekit.models.prompts import agent_line
+from tracekit.storage.dataset import read_dataset
+from tracekit.storage.run import Run
+from tracekit.storage.splits import SPLITS, run_splits, split_turns
 from tracekit.tables import Columns, Row, read_rows
 from tracekit.text import normalize
 from tracekit.traces import VIEWS, Message, Trace
+from tracekit.util.progress import log
 
 COLUMNS: Columns = {
     "transcript": ("text", "prefix", "sentence"),

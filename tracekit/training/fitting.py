@@ -9,16 +9,16 @@ import numpy as np
 import torch
 
 from tracekit.detectors.card import Card
-from tracekit.files import digest
-from tracekit.hub import model_digest
+from tracekit.models.causal_lm import Network
 from tracekit.models.loading import add_answer_rows, best_device, load_pretrained
-from tracekit.models.network import Network
-from tracekit.tokens import Tokens
+from tracekit.models.tokens import Tokens
 from tracekit.training.checkpoints import Checkpoints
 from tracekit.training.examples import Labelled
 from tracekit.training.loop import Lessons, fit
 from tracekit.training.probe import fit_probe
 from tracekit.training.recipes import Schedule, make_trainable
+from tracekit.util.files import digest
+from tracekit.util.hub import model_digest
 
 
 def make_lessons(rows: Sequence[Labelled], card: Card, tokens: Tokens) -> Lessons:

@@ -10,10 +10,10 @@ from tracekit.detectors.card import Card
 from tracekit.detectors.seen import Seen
 from tracekit.detectors.text_models import NextTokenModel
 from tracekit.errors import TracekitError, one_line
-from tracekit.progress import log
-from tracekit.run import Run
 from tracekit.scoring.evaluation import Conditions, Evaluation
 from tracekit.scoring.verdict import FEWEST_PAUSES
+from tracekit.storage.run import Run
+from tracekit.util.progress import log
 
 
 def save_weights(model: Any, card: Card, base_folder: Path, folder: Path) -> None:

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from tracekit.errors import TracekitError
-from tracekit.models.network import Network
+from tracekit.models.causal_lm import Network
 from tracekit.models.packing import Batch, Prompt
-from tracekit.progress import log, progress
 from tracekit.training.checkpoints import Checkpoints, State
 from tracekit.training.recipes import Schedule
+from tracekit.util.progress import log, progress
 
 NEIGHBOURS = 8  # Rows that travel together because their texts start alike, and so share their work.
 VALIDATIONS = 6

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from tracekit.logistic import fit_logistic, log_loss
-from tracekit.models.network import Network
-from tracekit.progress import progress
+from tracekit.models.causal_lm import Network
 from tracekit.training.loop import Lessons
 from tracekit.training.recipes import module_name, with_lora
+from tracekit.util.log_odds import fit_logistic, log_loss
+from tracekit.util.progress import progress
 
 MOST_ROWS = 20_000  # Of each split. A probe is a quick look, and holds every state in memory.
 PENALTIES = (100.0, 10.0, 1000.0)

@@ -1,0 +1,1 @@
+"""Decoding recordings, the voice activity detector and log-mel features."""

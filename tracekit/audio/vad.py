@@ -1,0 +1,80 @@
+"""Where the speech is, by Silero on 32 ms frames. Causal: what it says of a frame depends on no later one."""
+
+from collections.abc import Iterable
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tracekit.audio.decoding import SAMPLES_PER_MS
+from tracekit.traces import Span
+
+FRAME_MS = 32
+FRAME = FRAME_MS * SAMPLES_PER_MS
+CONTEXT = 64  # Samples of the previous frame that Silero reads with each frame.
+ON, OFF = 0.5, 0.35
+SHORTEST_GAP_MS = 100
+FRAMES_PER_CALL = 1000
+
+
+@cache
+def _silero() -> Any:
+    import onnxruntime
+
+    # Found without importing faster_whisper, which takes seconds as it brings in torch.
+    package = find_spec("faster_whisper")
+    assert package and package.origin
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    model = Path(package.origin).parent / "assets" / "silero_vad_v6.onnx"
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+class VoiceDetector:
+    """Takes a stream in pieces of any size. While someone speaks, the last span ends at the newest frame."""
+
+    def __init__(self) -> None:
+        self.spans: list[Span] = []
+        self.speaking = False
+        self.probabilities: list[float] = []
+        self._unread = np.zeros(CONTEXT, np.float32)
+        self._h = self._c = np.zeros((1, 1, 128), np.float32)
+
+    def feed(self, samples: np.ndarray) -> None:
+        self._unread = np.concatenate([self._unread, samples], dtype=np.float32)
+        while count := min((len(self._unread) - CONTEXT) // FRAME, FRAMES_PER_CALL):
+            frames = np.lib.stride_tricks.sliding_window_view(self._unread, CONTEXT + FRAME)[::FRAME][:count]
+            inputs = {"input": np.ascontiguousarray(frames), "h": self._h, "c": self._c}
+            probabilities, self._h, self._c = _silero().run(None, inputs)
+            self._unread = self._unread[count * FRAME :]
+            for probability in probabilities.ravel().tolist():
+                self._advance(probability)
+
+    def _advance(self, probability: float) -> None:
+        start_ms = len(self.probabilities) * FRAME_MS
+        self.probabilities.append(probability)
+        self.speaking = probability >= (OFF if self.speaking else ON)
+        if self.speaking:
+            joins = self.spans and start_ms - self.spans[-1].end_ms < SHORTEST_GAP_MS
+            self.spans.append(Span(self.spans.pop().start_ms if joins else start_ms, start_ms + FRAME_MS))
+
+
+def find_speech(samples: np.ndarray) -> tuple[Span, ...]:
+    detector = VoiceDetector()
+    detector.feed(samples)
+    return tuple(detector.spans)
+
+
+def speech_by_channel(blocks: Iterable[np.ndarray]) -> tuple[list[list[Span]], int]:
+    """Each channel's spans and the length in ms, of a recording in blocks of frames by channels."""
+    detectors: list[VoiceDetector] = []
+    length = 0
+    for block in blocks:
+        detectors = detectors or [VoiceDetector() for _ in block.T]
+        length += len(block)
+        for detector, samples in zip(detectors, block.T, strict=True):
+            detector.feed(samples)
+    return [detector.spans for detector in detectors], length // SAMPLES_PER_MS

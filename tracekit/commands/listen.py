@@ -1,0 +1,129 @@
+"""The `listen` step: sound through a recognizer and the Endpointer, as in an app."""
+
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain, repeat
+from typing import Any
+
+import numpy as np
+import soxr
+
+from tracekit import defaults
+from tracekit.audio.decoding import SAMPLE_RATE, SAMPLES_PER_MS, mix, read_blocks
+from tracekit.audio.vad import VoiceDetector
+from tracekit.corpus.turn import language_code
+from tracekit.errors import TracekitError, require_range
+from tracekit.live.endpointer import Decision, Endpointer
+from tracekit.recognizers.base import ReplaySettings, find_blueprint
+from tracekit.recognizers.stable import Agreement
+from tracekit.storage.run import Run
+from tracekit.traces import Clip
+from tracekit.util.files import PathLike
+from tracekit.util.progress import log
+
+FRAME_MS = 20
+FRAME = FRAME_MS * SAMPLES_PER_MS
+# A detector's folder may name only these. Any other is a program or a service, which its user must ask for.
+BUILT_IN = ("whisper", "whisper-fast", "pocketsphinx")
+CARRIED_SETTINGS = ("model", "final_model", "language", "step_ms", "vad", "beam_size", "prompt")
+
+
+@dataclass(frozen=True, slots=True)
+class Heard:
+    time_ms: int  # From the start of the sound.
+    text: str
+    speaking: bool
+    decision: Decision
+
+
+def _pcm_blocks(rate: int) -> Iterator[np.ndarray]:
+    resampler = soxr.ResampleStream(rate, SAMPLE_RATE, 1)
+    while pcm := sys.stdin.buffer.read(2 * (rate * FRAME_MS // 1000)):
+        yield resampler.resample_chunk(np.frombuffer(pcm, "<i2", len(pcm) // 2) / np.float32(32768))
+    yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+
+
+def _file_blocks(path: PathLike) -> Iterator[np.ndarray]:
+    second: list[np.ndarray] = []  # How to mix the channels cannot be told from a few milliseconds.
+    for block in read_blocks(Clip(str(path))):
+        second.append(block)
+        if sum(map(len, second)) >= SAMPLE_RATE:
+            yield mix(np.concatenate(second))
+            second = []
+    if second:
+        yield mix(np.concatenate(second))
+
+
+def _frames(blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    rest = np.zeros(0, np.float32)
+    for block in blocks:
+        rest = np.concatenate([rest, block])
+        while len(rest) >= FRAME:
+            yield rest[:FRAME]
+            rest = rest[FRAME:]
+
+
+def _settings(trained_on: dict[str, Any], given: dict[str, Any]) -> ReplaySettings:
+    """The recognizer that the detector was trained on, unless another is given."""
+    name = given["recognizer"] or trained_on.get("name", "import")
+    if name == "import":
+        name, trained_on = "whisper-fast", {}
+        log.warning("This detector was trained on no recognizer that can run here, so %s listens.", name)
+    elif name not in BUILT_IN and not given["recognizer"]:
+        raise TracekitError(f"This detector was trained on {name!r}. To run that, or another, give --recognizer.")
+    carried = {key: trained_on[key] for key in CARRIED_SETTINGS if key in trained_on and trained_on["name"] == name}
+    return ReplaySettings(**carried | {key: value for key, value in given.items() if value} | {"recognizer": name})
+
+
+def listen(
+    audio: PathLike,
+    detector: PathLike | None = None,
+    *,
+    run: PathLike = defaults.RUN,
+    recognizer: str | None = None,
+    model: str | None = None,
+    language: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    rate: int = SAMPLE_RATE,
+    realtime: bool = True,
+) -> Iterator[Heard]:
+    """What is known after each 20 ms, turn after turn. "-" reads mono 16-bit PCM at `rate` from standard input."""
+    require_range("--rate", rate, 4000, 384_000)
+    if detector is None and not Run(run).detector.exists():
+        raise TracekitError(f"{run} has no detector yet. Run `tracekit train` first.")
+    endpointer = Endpointer.load(detector or Run(run).detector)
+    card = endpointer.detector.card
+    settings = _settings(
+        card.recognizer or {},
+        {"recognizer": recognizer, "model": model, "language": language_code(language), "options": options},
+    )
+    blueprint = find_blueprint(settings)
+    if blueprint.service:
+        raise TracekitError(
+            f"{settings.recognizer} is a hosted service, which listen does not use. Choose another --recognizer."
+        )
+    stream = blueprint.build(0, 1)
+    blocks = _pcm_blocks(rate) if audio == "-" else _file_blocks(audio)
+    afterwards = repeat(np.zeros(FRAME, np.float32), (endpointer.policy.timeout_ms + 500) // FRAME_MS)
+    frames, started = enumerate(chain(_frames(blocks), afterwards), 1), time.monotonic()
+    while True:
+        stream.reset(settings.language)
+        endpointer.reset()
+        voice, agreement, text, unfed = VoiceDetector(), Agreement(), "", []
+        for count, frame in frames:
+            if realtime and audio != "-":
+                time.sleep(max(0, started + count * FRAME_MS / 1000 - time.monotonic()))
+            voice.feed(frame)
+            unfed.append(frame)
+            if len(unfed) * FRAME_MS >= settings.step_ms:
+                if (emitted := stream.feed(np.concatenate(unfed))) is not None:
+                    text = emitted if card.view == "text" else agreement.after(stream, emitted)
+                unfed = []
+            decision = endpointer.update(count * FRAME_MS, text, voice.speaking)
+            yield Heard(count * FRAME_MS, text, voice.speaking, decision)
+            if decision.ended:
+                break
+        else:
+            return

@@ -1,0 +1,135 @@
+"""The `show` step: a run's summary, or one turn in time."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tracekit import defaults
+from tracekit.errors import TracekitError
+from tracekit.labelling.lag import summarize_lag
+from tracekit.labelling.partials import LabelRule, judge, unusable
+from tracekit.policy import next_poll_ms
+from tracekit.scoring.stability import summarize_stability
+from tracekit.scoring.stored import StoredScores
+from tracekit.scoring.verdict import FEWEST_PAUSES
+from tracekit.storage.dataset import dataset_header
+from tracekit.storage.run import Run, result_frame
+from tracekit.storage.splits import SHARES
+from tracekit.text import is_looping, words
+from tracekit.traces import Trace
+from tracekit.util.files import PathLike
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SHORT_TURN_WORDS = 3
+
+
+def show(turn_id: str | None = None, *, run: PathLike = defaults.RUN) -> "pd.DataFrame":
+    """A row for each turn of the run or, given an id, for each of that turn's partials."""
+    return _run_overview(Run(run)) if turn_id is None else _turn_overview(Run(run), turn_id)
+
+
+def _scores(run: Run, notices: list[str]) -> StoredScores | None:
+    try:
+        return StoredScores(run)
+    except TracekitError as error:
+        notices.append(str(error))
+        return None
+
+
+def corpus_notices(traces: Sequence[Trace], pauses: int | None) -> list[str]:
+    """What would make a score on this corpus mislead."""
+    finals = [words(trace.final) for trace in traces if trace.final]
+    lengths, notices = [len(final) for final in finals if final], []
+    if pauses is None:
+        notices.append("The traces have no speech times, so cut-offs cannot be measured.")
+    elif pauses * SHARES[2] < FEWEST_PAUSES:
+        notices.append(
+            f"Few pauses: {pauses}. Judging a 5% budget on held-out turns takes about {FEWEST_PAUSES / SHARES[2]:.0f}."
+        )
+    if lengths:
+        low, high = np.percentile(lengths, [10, 90])
+        if high <= 2.5 * low:
+            notices.append(
+                f"Narrow lengths: most turns have {low:.0f} to {high:.0f} words, so counting words will look good."
+            )
+        if np.mean(np.array(lengths) <= SHORT_TURN_WORDS) < 0.03:
+            notices.append(
+                f"No short turns, or hardly any: under 3% have up to {SHORT_TURN_WORDS} words, as answers do."
+            )
+    if loops := sum(map(is_looping, finals)):
+        notices.append(f"Loops: {loops} finals repeat themselves, and are left out of the dataset.")
+    return notices
+
+
+def _run_overview(run: Run) -> "pd.DataFrame":
+    header, traces = run.header(), run.traces()
+    pauses = [None if trace.speech is None else len(trace.pauses) for trace in traces]
+    total = None if all(count is None for count in pauses) else sum(count or 0 for count in pauses)
+    notices = corpus_notices(traces, total)
+    dataset, scores = dataset_header(run), _scores(run, notices)
+    if dataset and dataset["traces"] != run.traces_digest():
+        dataset = None
+        notices.append("The traces changed after the dataset was made. Run `tracekit label` again.")
+    summary = {
+        **{name: header[name] for name in ("recognizer", "settings", "libraries")},
+        **summarize_lag(traces),
+        "pauses": total,
+        "speakers": len({trace.speaker for trace in traces} - {None}),
+        "languages": dict(Counter(trace.language or "unknown" for trace in traces).most_common()),
+        "stability": summarize_stability(traces),
+        "dataset": dataset and dataset["audit"],
+        "verdict": scores and scores.summary["verdict"],
+        "first_ids": [trace.id for trace in traces[:3]],
+        "notices": notices,
+    }
+    columns: dict[str, Any] = {
+        name: [getattr(t, name) for t in traces] for name in ("id", "speaker", "language", "final", "speech_end_ms")
+    }
+    return result_frame(pa.table(columns | {"partials": [len(t.partials) for t in traces], "pauses": pauses}), summary)
+
+
+def _turn_overview(run: Run, turn_id: str) -> "pd.DataFrame":
+    trace, dataset, notices = run.trace(turn_id), dataset_header(run), list[str]()
+    rule = LabelRule(*(dataset["settings"][name] for name in ("within", "rule", "view"))) if dataset else LabelRule()
+    scores, fires = _scores(run, notices), []
+    probabilities = np.full(len(trace.partials), -1.0)
+    if scores:
+        settings = scores.summary["settings"]
+        asked_ms = next_poll_ms(
+            np.array([p.time_ms for p in trace.partials], np.int64) + settings["asr_latency_ms"], settings["poll_ms"]
+        )
+        probabilities = scores.track([turn_id]).at(np.zeros(len(asked_ms), np.int64), asked_ms)
+        fires = (
+            scores.outcomes()
+            .filter((pc.field("id") == turn_id) & (pc.field("detector") == scores.detector))
+            .to_pylist()
+        )
+        if not fires:
+            notices.append(f"This turn is not in the scored split ({scores.summary['split']}).")
+    rows = [
+        {
+            **verdict.partial._asdict(),
+            "distance": verdict.distance,
+            "label": verdict.label,
+            "left_out": unusable(trace, rule) or verdict.left_out,
+            "probability": probability if probability >= 0 else None,
+        }
+        for verdict, probability in zip(judge(trace, rule), probabilities.tolist(), strict=True)
+    ]
+    summary = {
+        **{name: getattr(trace, name) for name in ("id", "language", "speaker", "reference", "final", "speech_end_ms")},
+        "context": [message._asdict() for message in trace.context],
+        "speech": trace.speech and [span._asdict() for span in trace.speech],
+        "pauses": None if trace.speech is None else [span._asdict() for span in trace.pauses],
+        "partials": rows,
+        "view": rule.view,
+        "fires": fires,
+        "notices": notices,
+    }
+    return result_frame(pa.Table.from_pylist(rows), summary)

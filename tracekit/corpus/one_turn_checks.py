@@ -1,0 +1,70 @@
+"""Signs that a recording is not the one turn that it would be taken for."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from itertools import pairwise, permutations
+
+import numpy as np
+
+from tracekit.audio.decoding import load_channels, mix
+from tracekit.audio.vad import find_speech, speech_by_channel
+from tracekit.corpus.turn import Turn
+from tracekit.defaults import LONGEST_PAUSE_MS
+from tracekit.errors import TracekitError
+from tracekit.traces import Span
+
+LONG_RECORDING_MS = 30_000
+LONG_SILENCE_MS = 2000
+ALONE_MS = 500  # Speech that only one channel has. Two microphones on one person differ by less.
+
+
+def overlap_ms(span: Span, others: Sequence[Span]) -> int:
+    """How much of `span` is covered by `others`, which are in order and apart."""
+    first = bisect_right(others, span.start_ms, key=lambda other: other.end_ms)
+    last = bisect_left(others, span.end_ms, key=lambda other: other.start_ms)
+    return sum(min(span.end_ms, end) - max(span.start_ms, start) for start, end in others[first:last])
+
+
+def is_many_turns(speech: Sequence[Span]) -> bool:
+    """Over 30 s with three silences of 2 s, or with 10 s of silences that are each too long for a pause."""
+    gaps = [after.start_ms - before.end_ms for before, after in pairwise(speech)]
+    if sum(gap for gap in gaps if gap > LONGEST_PAUSE_MS) >= 2 * LONGEST_PAUSE_MS:
+        return True
+    long_gaps = sum(gap >= LONG_SILENCE_MS for gap in gaps)
+    return long_gaps >= 3 and speech[-1].end_ms - speech[0].start_ms > LONG_RECORDING_MS
+
+
+def require_one_speaker(channels: Sequence[Sequence[Span]]) -> None:
+    """Refuse channels that take turns: each has stretches of speech during which the other is silent."""
+
+    def speaks_alone(first: Sequence[Span], second: Sequence[Span]) -> bool:
+        alone = sum(span.end_ms - span.start_ms for span in first if not overlap_ms(span, second))
+        return alone >= max(ALONE_MS, 0.1 * sum(end - start for start, end in first))
+
+    if any(speaks_alone(a, b) and speaks_alone(b, a) for a, b in permutations(channels, 2)):
+        raise TracekitError(
+            "its channels hold different speakers. Pick the user's with --channel (from 0), "
+            "or mix them with --one-turn."
+        )
+
+
+def _require_one_turn(channels: np.ndarray, speech: Sequence[Span]) -> None:
+    if channels.shape[1] > 1:
+        require_one_speaker(speech_by_channel([channels])[0])
+    if is_many_turns(speech):
+        raise TracekitError(
+            "its long silences suggest many turns. Cut it with --split-at-ms or --segments, "
+            "or keep it whole with --one-turn."
+        )
+
+
+def load_turn(turn: Turn) -> tuple[np.ndarray, tuple[Span, ...]]:
+    """Its samples and speech spans, unless it is plainly more than one turn."""
+    if turn.speech == ():
+        return np.zeros(0, np.float32), ()
+    channels = load_channels(turn.audio)
+    samples = mix(channels)
+    speech = turn.speech or find_speech(samples)
+    if not turn.is_one_turn:
+        _require_one_turn(channels, speech)
+    return samples, speech

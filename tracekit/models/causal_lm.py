@@ -1,0 +1,94 @@
+"""A causal language model read at the last token of each prompt, under PyTorch."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import DynamicCache
+
+from tracekit.detectors.card import Readout
+from tracekit.models.packing import Batch, Prompt, pack, reusable
+from tracekit.util.log_odds import sigmoid
+
+# Architectures in which tokens meet only through attention, by the positions and the mask that they are given.
+ATTENTION_ONLY = frozenset(("llama", "qwen2", "qwen3", "gpt2", "gpt_neox", "phi", "olmo2", "smollm3", "granite"))
+
+
+class Network:
+    def __init__(self, model: Any, readout: Readout) -> None:
+        self.model, self.readout = model, readout
+        self._causal = model.get_base_model() if hasattr(model, "get_base_model") else model
+        self.config = self._causal.config.get_text_config()
+        self.body = self._causal.base_model
+        self.branching = self.config.model_type in ATTENTION_ONLY and not getattr(self.config, "sliding_window", None)
+        self.logit_gain = (getattr(self.config, "logit_scale", None) or 1) / (
+            getattr(self.config, "logits_scaling", None) or 1
+        )
+        # transformers is renaming this argument.
+        self._cache_argument = (
+            "cache" if "cache" in inspect.signature(self.body.forward).parameters else "past_key_values"
+        )
+        self.device = next(model.parameters()).device
+
+    def _tensor(self, array: Any) -> Tensor:
+        return torch.as_tensor(array, device=self.device)
+
+    def batches(self, prompts: Sequence[Prompt]) -> Iterator[Batch]:
+        return pack(prompts, self.branching, 512 if self.device.type == "cpu" else 8192)
+
+    def states(self, batch: Batch) -> Tensor:
+        """The last hidden state of each of the batch's members."""
+        layout = {}
+        if self.branching:
+            dtype = self.body.get_input_embeddings().weight.dtype
+            mask = torch.where(self._tensor(batch.visible), 0.0, torch.finfo(torch.float16).min).to(dtype)
+            layout = {"attention_mask": mask[:, None], "position_ids": self._tensor(batch.positions)}
+        return self.body(self._tensor(batch.tokens), use_cache=False, **layout)[0][batch.rows, batch.columns]
+
+    def logits(self, states: Tensor) -> Tensor:
+        """Of the readout's tokens alone where it names both sides, which spares the largest matrix in the model."""
+        head, wanted = self._causal.get_output_embeddings(), self.readout.positive + self.readout.negative
+        logits = _head_rows(head, states, wanted) if self.readout.negative else head(states).float()
+        logits = logits * self.logit_gain
+        cap = getattr(self.config, "final_logit_softcapping", None)
+        return cap * torch.tanh(logits / cap) if cap else logits
+
+    def log_odds(self, logits: Tensor) -> Tensor:
+        if self.readout.negative:
+            return logits[:, 0] - logits[:, 1]
+        positive = self._tensor(self.readout.positive)
+        return logits[:, positive].logsumexp(dim=1) - logits.index_fill(1, positive, -1e30).logsumexp(dim=1)
+
+    @torch.no_grad()
+    def probabilities(self, prompts: Sequence[Prompt]) -> np.ndarray:
+        log_odds = np.empty(len(prompts))
+        for batch in self.batches(prompts):
+            log_odds[batch.members] = self.log_odds(self.logits(self.states(batch))).cpu().numpy()
+        return sigmoid(log_odds)
+
+    @torch.inference_mode()
+    def resume(self, prompt: Prompt, earlier: tuple[Prompt, Any] | None) -> tuple[float, tuple[Prompt, Any] | None]:
+        """One prompt's probability, computing only what differs from the `earlier` prompt, and the next `earlier`."""
+        if not self.branching:
+            return float(self.probabilities([prompt])[0]), None
+        shared = reusable(earlier[0], prompt) if earlier else 0
+        past = earlier[1] if earlier and shared else DynamicCache()
+        if surplus := past.get_seq_length() - shared:
+            past.crop(-surplus)
+        states = self.after(past, self._tensor([prompt[shared:]]))
+        return float(sigmoid(self.log_odds(self.logits(states[:, -1])).item())), (prompt, past)
+
+    def after(self, past: Any, tokens: Tensor, **layout: Tensor) -> Tensor:
+        """The states of tokens that follow the cached `past`, to which they are added."""
+        return self.body(tokens, use_cache=True, **{self._cache_argument: past}, **layout)[0]
+
+
+def _head_rows(head: Any, states: Tensor, rows: list[int]) -> Tensor:
+    if type(head) is not torch.nn.Linear:  # An adapter has wrapped it.
+        return head(states)[..., rows].float()
+    with torch.autocast(states.device.type, enabled=False):
+        bias = 0 if head.bias is None else head.bias[rows].float()
+        return states.float() @ head.weight[rows].float().T + bias

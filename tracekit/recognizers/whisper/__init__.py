@@ -1,0 +1,1 @@
+"""Whisper as a streaming recognizer: the exact one and whisper-fast."""

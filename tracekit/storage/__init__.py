@@ -1,0 +1,1 @@
+"""The run folder: traces, splits, the dataset, scores and caches."""
