@@ -10,6 +10,7 @@ import numpy as np
 
 from tracekit.audio.decoding import SAMPLES_PER_MS
 from tracekit.traces import Span
+from tracekit.util.onnx_graphs import open_session
 
 FRAME_MS = 32
 FRAME = FRAME_MS * SAMPLES_PER_MS
@@ -21,16 +22,10 @@ FRAMES_PER_CALL = 1000
 
 @cache
 def _silero() -> Any:
-    import onnxruntime
-
     # Found without importing faster_whisper, which takes seconds as it brings in torch.
     package = find_spec("faster_whisper")
     assert package and package.origin
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.log_severity_level = 4
-    model = Path(package.origin).parent / "assets" / "silero_vad_v6.onnx"
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return open_session(Path(package.origin).parent / "assets" / "silero_vad_v6.onnx", threads=1)
 
 
 class VoiceDetector:

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from tracekit.audio.decoding import SAMPLE_RATE, load_audio
-from tracekit.recognizers.whisper.fast.features import HOP, POSITIONS, GrowingMel
+from tracekit.audio.log_mel import HOP
+from tracekit.recognizers.whisper.fast.features import POSITIONS, GrowingMel
 from tracekit.recognizers.whisper.fast.network import load_whisper
 from tracekit.recognizers.whisper.fast.padding import CENTRES, POOL_STARTS
 from tracekit.traces import Clip

@@ -10,8 +10,9 @@ import tokenizers
 from faster_whisper.tokenizer import Tokenizer
 from faster_whisper.transcribe import get_suppressed_tokens
 
+from tracekit.audio.log_mel import HOP
 from tracekit.recognizers.whisper.fast.engines import Engine
-from tracekit.recognizers.whisper.fast.features import HOP, POSITIONS, GrowingMel
+from tracekit.recognizers.whisper.fast.features import POSITIONS, GrowingMel
 from tracekit.recognizers.whisper.fast.padding import Padding
 from tracekit.recognizers.whisper.model_files import whisper_language
 from tracekit.recognizers.whisper.streaming import MOST_TOKENS, Decoded, token_cap
