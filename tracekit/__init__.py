@@ -51,7 +51,7 @@ _HOMES = {
     "score": "commands.score",
     "show": "commands.show",
     "train": "commands.train",
-    "whisper_fast": "recognizers.fast.recognizer",
+    "whisper_fast": "recognizers.whisper.fast.recognizer",
 }
 __all__ = [*_HOMES, "plots"]
 

@@ -129,7 +129,9 @@ def test_clean_text_in_every_format(tmp_path):
     )
     pd.DataFrame([record]).to_parquet(tmp_path / "a.parquet")
     for name in ("a.jsonl", "a.csv", "a.parquet"):
-        assert [s[:2] for s in read_clean(tmp_path / name)] == [("Yes, please.", (Message("assistant", "Milk?"),))]
+        assert [(s.raw_transcript, s.context) for s in read_clean(tmp_path / name)] == [
+            ("Yes, please.", (Message("assistant", "Milk?"),))
+        ]
 
 
 def test_eos_rows_are_exactly_half_complete(labelled, tmp_path):

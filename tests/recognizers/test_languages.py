@@ -5,7 +5,7 @@ import pytest
 
 import tracekit
 from tracekit import TracekitError
-from tracekit.corpus.turn import language_code
+from tracekit.languages import language_code
 from tracekit.recognizers.whisper.model_files import whisper_language
 from ways_in import make_corpus, traces, write_jsonl
 
@@ -39,7 +39,7 @@ def test_every_language_of_whisper_is_found_by_its_code_and_by_its_name():
 
 
 def test_two_letter_codes_load_no_tables():
-    script = "import sys; from tracekit.corpus.turn import language_code as f; f('en-US'); print(*sys.modules)"
+    script = "import sys; from tracekit.languages import language_code as f; f('en-US'); print(*sys.modules)"
     assert "langcodes" not in subprocess.check_output([sys.executable, "-c", script], text=True)
 
 

@@ -13,8 +13,8 @@ import soxr
 from tracekit import defaults
 from tracekit.audio.decoding import SAMPLE_RATE, SAMPLES_PER_MS, mix, read_blocks
 from tracekit.audio.vad import VoiceDetector
-from tracekit.corpus.turn import language_code
 from tracekit.errors import TracekitError, require_range
+from tracekit.languages import language_code
 from tracekit.live.endpointer import Decision, Endpointer
 from tracekit.recognizers.base import ReplaySettings, find_blueprint
 from tracekit.recognizers.stable import Agreement

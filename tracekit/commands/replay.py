@@ -12,9 +12,10 @@ from tracekit import defaults
 from tracekit.audio.decoding import SAMPLES_PER_MS, read_blocks
 from tracekit.corpus.cutting import Cutter, Cutting
 from tracekit.corpus.reading import read_corpus
-from tracekit.corpus.turn import Turn, language_code
+from tracekit.corpus.turn import Turn
 from tracekit.errors import TracekitError, require_range
 from tracekit.labelling.lag import summarize_lag
+from tracekit.languages import language_code
 from tracekit.recognizers.base import Blueprint, ReplaySettings
 from tracekit.replaying.cluster import Cluster
 from tracekit.replaying.language import sample_turns

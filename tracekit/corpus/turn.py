@@ -1,11 +1,7 @@
 """The Turn record, which every corpus layout becomes."""
 
 import os
-import re
-import unicodedata
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 
 from tracekit.traces import Clip, Message, Span
@@ -35,23 +31,3 @@ def locate(name: str, folder: Path) -> str:
     folder, name = folder.resolve(), name.replace("\\", "/")
     bases = (folder, *folder.parents[:3], Path.cwd())
     return str(next((base / name for base in bases if os.path.isfile(base / name)), folder / name))
-
-
-@lru_cache(maxsize=1024)
-def language_code(name: str | None) -> str | None:
-    """The shortest code of a language: `en-US`, `eng` and `English` are all `en`, and `cmn` is `zh`.
-
-    Two-letter codes stay as they are, since recognizers differ on which of `tl` and `fil` they take.
-    So does a word that names no language, such as `multi`, which may mean something to a recognizer.
-    """
-    name = unicodedata.normalize("NFKC", name or "").strip().lower()
-    first = re.split(r"[\W_]", name)[0]
-    is_tag = first.isascii() and len(first) <= 3 and " " not in name
-    if not first or (is_tag and len(first) < 3):
-        return first or None
-    import langcodes  # Here, because most corpora have two-letter codes and need not wait for its tables.
-
-    with suppress(LookupError, ValueError):
-        language = langcodes.Language.get(first) if is_tag else langcodes.find(name)
-        return language.prefer_macrolanguage().language
-    return first if first == name or is_tag else language_code(first)

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from tracekit.labelling.clean_text import Sentence
 from tracekit.labelling.partials import LabelRule
 from tracekit.storage.dataset import Example
 from tracekit.text import normalize, split_words, word_ends, words
@@ -26,13 +25,13 @@ class RealTexts:
 class CleanMixer:
     def __init__(self, real: RealTexts, rule: LabelRule, seed: int, tally: Counter[str]) -> None:
         self._real, self._rule, self._random, self._tally = real, rule, random.Random(seed), tally
-        self._whole: dict[str, Sentence] = {}
+        self._whole: dict[str, Example] = {}
         self._cut: set[str] = set()
 
-    def rows(self, sentences: Sequence[Sentence], wanted: int) -> list[Example]:
+    def rows(self, sentences: Sequence[Example], wanted: int) -> list[Example]:
         """Up to `wanted` rows: pairs first, then further cuts of the same sentences, a round at a time."""
         for sentence in sentences:
-            if (text := normalize(sentence.text)) in self._whole:
+            if (text := sentence.transcript) in self._whole:
                 self._tally["clean_duplicate"] += 1
             elif text:
                 self._whole[text] = sentence
@@ -46,7 +45,7 @@ class CleanMixer:
             if text in self._real.held_out or text in self._real.negatives:
                 self._tally["clean_held_out" if text in self._real.held_out else "clean_contradicts"] += 1
                 continue
-            rows.append(self._row(self._whole[text], self._whole[text].text, 0, None))
+            rows.append(self._row(self._whole[text], self._whole[text].raw_transcript, 0, None))
             cutting.append(self._cuts(text))
             if cut := next(cutting[-1], None):
                 rows.append(cut)
@@ -62,19 +61,23 @@ class CleanMixer:
     def _cuts(self, text: str) -> Iterator[Example]:
         sentence, length = self._whole[text], len(split_words(text))
         least_removed = self._rule.within + 1 if text in self._real.replayed else 1
-        ends = word_ends(sentence.text)[:-1]
+        ends = word_ends(sentence.raw_transcript)[:-1]
         self._random.shuffle(ends)
         for end in ends:
-            cut = normalize(sentence.text[:end])
+            cut = normalize(sentence.raw_transcript[:end])
             kept = len(split_words(cut))
             is_finished = cut in self._whole or cut in self._real.positives or cut in self._real.held_out
             if kept and length - kept >= least_removed and not is_finished and cut not in self._cut:
                 self._cut.add(cut)
-                yield self._row(sentence, sentence.text[:end], length - kept, words(sentence.text)[kept])
+                yield self._row(
+                    sentence, sentence.raw_transcript[:end], length - kept, words(sentence.raw_transcript)[kept]
+                )
 
-    def _row(self, sentence: Sentence, raw: str, removed: int, following: str | None) -> Example:
-        transcript = normalize(raw, self._rule.keep_punctuation)
-        return Example(
-            sentence.turn_id, "clean", transcript, raw, sentence.context, sentence.language,
-            int(not removed), removed, None, following,
-        )  # fmt: skip
+    def _row(self, sentence: Example, raw: str, removed: int, following: str | None) -> Example:
+        return sentence._replace(
+            transcript=normalize(raw, self._rule.keep_punctuation),
+            raw_transcript=raw,
+            label=int(not removed),
+            distance=removed,
+            next_word=following,
+        )

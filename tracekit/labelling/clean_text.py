@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from tracekit.corpus.turn import language_code
 from tracekit.errors import TracekitError
+from tracekit.languages import language_code
+from tracekit.storage.dataset import Example
 from tracekit.tables import TABLE_SUFFIXES, Columns, Row, read_lines, read_rows, table_suffix
-from tracekit.tables.row import FLAGS
-from tracekit.text import words
+from tracekit.tables.labels import read_label
+from tracekit.text import normalize, split_words, words
 from tracekit.traces import Message, Trace
 from tracekit.util.files import sample_folder
 
@@ -18,15 +18,6 @@ COLUMNS: Columns = {
     "language": ("lang", "locale"),
     "label": (),
 }
-_LABELS = dict.fromkeys(("complete", "completed", "finished", "done", "end", "eot", "eou", "positive"), True)
-_LABELS |= dict.fromkeys(("incomplete", "unfinished", "partial", "hold", "wait", "continue", "negative"), False)
-
-
-class Sentence(NamedTuple):
-    text: str
-    context: tuple[Message, ...] = ()
-    language: str | None = None
-    turn_id: str | None = None
 
 
 def _rows(path: Path) -> Iterator[Row]:
@@ -35,32 +26,28 @@ def _rows(path: Path) -> Iterator[Row]:
     return (Row(path, number, {"text": line}) for number, line in enumerate(read_lines(path), 1))
 
 
-def _is_complete(row: Row) -> bool:
-    """Whether the row is a whole turn. One without a label is, and a label that we do not know is refused."""
-    label = (row.filled("label") or "complete").lower()
-    if (is_complete := _LABELS.get(label, FLAGS.get(label))) is None:
-        raise row.error(
-            f"label is {row.text('label')[:40]!r}. Write complete or incomplete, true or false, or 1 or 0. "
-            "If the column is about something else, rename it."
-        )
-    return is_complete
+def _complete_turn(
+    text: str, context: tuple[Message, ...], language: str | None, turn_id: str | None = None
+) -> Example:
+    return Example(normalize(text), 1, context, raw_transcript=text, turn_id=turn_id, language=language)
 
 
-def read_clean(path: Path) -> list[Sentence]:
-    """A line of a text file, or a row of a table, for each turn."""
-    sentences = []
-    for row in _rows(path):
-        if (text := row.name("text")) and _is_complete(row):
-            sentences.append(Sentence(text, row.context(), language_code(row.filled("language"))))
+def read_clean(path: Path) -> list[Example]:
+    """The complete turns in a file: each line of a text file, or each row of a table unless it is labelled 0."""
+    sentences = [
+        _complete_turn(text, row.context(), language_code(row.filled("language")))
+        for row in _rows(path)
+        if (text := row.name("text")) and read_label(row, default=1)
+    ]
     if not sentences:
         raise TracekitError(f"{path} holds no complete turns of text.")
     return sentences
 
 
-def default_clean(training: Sequence[Trace]) -> list[Sentence]:
-    """The training turns' finals and, if they are mostly English, the packaged sentences."""
+def default_clean(training: Sequence[Trace]) -> list[Example]:
+    """The finals of the training turns and, if most of them are English, the packaged sentences."""
     packaged = [sentence._replace(language="en") for sentence in read_clean(sample_folder() / "sentences.txt")]
-    vocabulary = {word for sentence in packaged for word in words(sentence.text)}
+    vocabulary = {word for sentence in packaged for word in split_words(sentence.transcript)}
 
     def is_english(trace: Trace) -> bool:
         if trace.language:
@@ -68,5 +55,5 @@ def default_clean(training: Sequence[Trace]) -> list[Sentence]:
         said = words(trace.final)
         return 2 * sum(word in vocabulary for word in said) >= len(said)
 
-    finals = [Sentence(trace.final, trace.context, trace.language, trace.id) for trace in training]
+    finals = [_complete_turn(trace.final, trace.context, trace.language, trace.id) for trace in training]
     return finals + packaged if 2 * sum(map(is_english, training)) >= len(training) else finals

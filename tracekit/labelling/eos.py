@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from tracekit.models.tokens import Tokens
-from tracekit.storage.dataset import Example, to_table
+from tracekit.storage.dataset import EOS_LABELS, Example, to_table
 
 
 def balanced(examples: Sequence[Example], seed: int) -> list[Example]:
@@ -28,6 +28,6 @@ def eos_table(examples: Sequence[Example], tokens: Tokens) -> pa.Table:
         "prefix": table["transcript"],
         "target_token": pa.array([tokens.piece(target) for target in targets], pa.string()),
         "target_id": pa.array(targets, pa.int64()),
-        "label": pa.array(["complete" if row.label else "incomplete" for row in examples], pa.string()),
+        "label": pa.array([EOS_LABELS[row.label] for row in examples], pa.string()),
     }
     return pa.table(published | {name: table[name] for name in table.column_names})

@@ -106,16 +106,16 @@ def label_turn(trace: Trace, rule: LabelRule, tally: Counter[str]) -> list[Examp
         following = None if label else next_word(said, final)
         rows.append(
             Example(
-                trace.id,
-                "partial",
-                transcript,
-                raw,
-                trace.context,
-                trace.language,
-                label,
-                gap,
-                partial.time_ms,
-                following,
+                transcript=transcript,
+                label=label,
+                context=trace.context,
+                next_word=following,
+                raw_transcript=raw,
+                source="partial",
+                turn_id=trace.id,
+                language=trace.language,
+                distance=gap,
+                time_ms=partial.time_ms,
             )
         )
         if label:

@@ -7,9 +7,9 @@ from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tracekit.corpus.turn import language_code
 from tracekit.defaults import MAX_TURN_MS
 from tracekit.errors import TracekitError
+from tracekit.languages import language_code
 from tracekit.logs.event_speech import merge_spans, spans_from_flags
 from tracekit.logs.event_text import Emission, find_restarts, join_segments
 from tracekit.tables import Columns, Row, name_columns, read_rows

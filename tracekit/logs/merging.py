@@ -14,6 +14,7 @@ from typing import NamedTuple
 from tracekit.corpus.cutting import numbered
 from tracekit.errors import TracekitError
 from tracekit.storage.run import Run
+from tracekit.storage.sources import SourceCheck, source_of
 from tracekit.traces import Trace
 
 ID_IN_LOG = "id_in_log"  # The key in `extra` by which a renamed turn keeps the id that its log gave it.
@@ -62,9 +63,7 @@ class Merger:
     def __init__(self, run: Run, traces: dict[str, Trace], logs: set[str], are_sessions: bool) -> None:
         self._run, self._traces, self._logs, self._are_sessions = run, traces, logs, are_sessions
         self._taken: set[str] = set()
-        self._sources: set[str] = set()
-        self._ours = set(logs)  # With the earlier paths of logs that have moved.
-        self._collisions: dict[str, str] = {}  # For each source, an id that it uses for another turn.
+        self._sources = SourceCheck(run, logs, "the turns of")
         self._matches: dict[str, _Match] = {}  # By the imported id.
         self._stored: dict[str, dict[str, list[Trace]]] = defaultdict(lambda: defaultdict(list))  # By log and suffix.
 
@@ -73,14 +72,7 @@ class Merger:
         for stored in self._run.store:
             self._compare(stored, append)
         is_new = any(turn_id not in self._matches for turn_id in self._traces)
-        if self._sources and is_new and not append and not self._sources & self._ours:
-            raise TracekitError(
-                f"{self._run.folder} holds the turns of {min(self._sources)}, not {min(self._logs)}. "
-                "Add to it with --append, or use another --run."
-            )
-        for source, turn_id in self._collisions.items():
-            if source not in self._ours:
-                raise TracekitError(f"The id {turn_id!r} is already in {self._run.folder}, from {source}. Rename it.")
+        self._sources.require_allowed(adds_turns=is_new, append=append)
         changes, unmatched = Changes(), []
         for turn_id, trace in self._traces.items():
             if (match := self._matches.get(turn_id)) is None:
@@ -95,9 +87,9 @@ class Merger:
 
     def _compare(self, stored: Trace, append: bool) -> None:
         logged, suffix = self._as_logged(stored)
-        source = stored.corpus or ""
+        source = source_of(stored)
         self._taken.add(stored.id)
-        self._sources.add(source)
+        self._sources.note_stored(stored)
         if source in self._logs:
             self._stored[source][suffix].append(Trace(logged.id, (), logged.final, extra=logged.extra))
         new = self._traces.get(logged.id)
@@ -110,13 +102,14 @@ class Merger:
         may_grow = append and (source in self._logs or has_moved)
         if replace(logged, corpus=new.corpus) == new:
             self._matches[new.id] = _Match(stored.id, suffix, is_outdated=False, has_moved=has_moved)
-            self._ours |= {source} if has_moved else set()
+            if has_moved:
+                self._sources.note_moved(stored)
         elif may_grow and new.id.startswith(logged.id) and self._holds(new, logged):
             self._matches.setdefault(new.id, _Match(stored.id, suffix, is_outdated=True))
         elif may_grow and self._holds(logged, new):
             self._matches.setdefault(new.id, _Match(stored.id, suffix, is_outdated=False))
         elif stored.id == new.id:
-            self._collisions[source] = stored.id
+            self._sources.note_collision(stored)
 
     def _holds(self, whole: Trace, part: Trace) -> bool:
         """Whether `whole` is the same turn as `part`, and tells all that `part` does."""
@@ -149,7 +142,7 @@ class Merger:
         return replace(trace, id=trace.id + suffix, dialogue=dialogue, extra=trace.extra | {ID_IN_LOG: trace.id})
 
     def _replace(self, unmatched: list[Trace], changes: Changes) -> None:
-        for log in {trace.corpus or "" for trace in unmatched}:
+        for log in {source_of(trace) for trace in unmatched}:
             if any(self._stored[log]):  # Some of its turns have a suffix.
                 raise TracekitError(
                     f"{self._run.folder} holds the turns of several logs that were at {log}. "
@@ -179,7 +172,7 @@ class Merger:
 
     def _other_sessions(self, session: list[Trace]) -> set[str]:
         """The suffixes of the sessions that were at this one's path before, and share no turn with it."""
-        log = session[0].corpus or ""
+        log = source_of(session[0])
         for stored in self._stored[log].values():
             is_cut_alike = stored[0].extra.get("turn_ends_at") == session[0].extra["turn_ends_at"]
             if not is_cut_alike and _letters(stored) == _letters(session):

@@ -12,6 +12,7 @@ from tracekit.corpus.reading import by_id
 from tracekit.corpus.turn import Turn
 from tracekit.errors import TracekitError, one_line
 from tracekit.storage.run import Run
+from tracekit.storage.sources import SourceCheck
 from tracekit.traces import Trace
 from tracekit.util.files import digest
 from tracekit.util.machine import count_cores
@@ -134,9 +135,9 @@ def make_plan(
     listed, absent = {recording.id: recording for recording in whole}, []
     plan, turns = Plan(str(corpus.resolve())), _cut(recordings, cutter, limit)
     waiting = _take_digests(plan, by_id(turn for cut in turns.values() for turn in cut)[:limit])
-    corpora, moved, collisions = set(), set(), {}
+    sources = SourceCheck(run, [plan.corpus], "the corpus")
     for trace in run.store:
-        corpora.add(trace.corpus)
+        sources.note_stored(trace)
         ours, turn = trace.corpus == plan.corpus, waiting.get(trace.id)
         if turn is None and in_shard(_recording_id(trace), shard) and _is_missing(trace, listed):
             if ours:
@@ -149,9 +150,9 @@ def make_plan(
             same_sound = trace.input_digest == plan.digests[turn.id]
             # The corpus has a new place, or is named in a new way: by its folder and then by its manifest.
             if not ours and same_sound and (trace.audio == turn.audio or not Path(trace.corpus or "").exists()):
-                moved.add(trace.corpus)
+                sources.note_moved(trace)
             elif not ours:
-                collisions[trace.corpus] = trace.id
+                sources.note_collision(trace)
                 continue
             never_decoded = trace.is_silent and trace.stream_start_ms is None
             if same_sound and (vad or not never_decoded):
@@ -159,18 +160,9 @@ def make_plan(
                     plan.redescribed.append(described)
                 plan.unchanged += 1
 
-    if corpora and recordings and not (append or moved or plan.corpus in corpora):
-        raise TracekitError(
-            f"{run.folder} holds the corpus {min(map(str, corpora))}, not {plan.corpus}. "
-            "Add to it with --append, or use another --run."
-        )
-    for other, turn_id in collisions.items():
-        if other not in moved:
-            raise TracekitError(
-                f"The id {turn_id!r} is already in {run.folder}, from {other}. Rename it, or use another --run."
-            )
+    sources.require_allowed(adds_turns=bool(recordings), append=append)
     for trace in absent:
-        if trace.corpus in moved:  # It follows its corpus, so that the next replay still knows whose it is.
+        if sources.has_moved(trace):  # It follows its corpus, so that the next replay still knows whose it is.
             plan.missing.append(trace.id)
             plan.redescribed.append(replace(trace, corpus=plan.corpus))
     plan.to_replay = list(waiting.values())

@@ -8,9 +8,10 @@ import numpy as np
 
 from tracekit.audio.decoding import SAMPLE_RATE, SAMPLES_PER_MS, load_audio
 from tracekit.corpus.one_turn_checks import load_turn
-from tracekit.corpus.turn import Turn, language_code
+from tracekit.corpus.turn import Turn
 from tracekit.defaults import DELAY_MS, MAX_TEXT_CHARS
 from tracekit.errors import TracekitError
+from tracekit.languages import language_code
 from tracekit.recognizers.base import ConnectionLost, Recognizer, ReplaySettings
 from tracekit.recognizers.stable import Agreement
 from tracekit.replaying.language import turn_language

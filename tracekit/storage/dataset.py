@@ -6,26 +6,34 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from tracekit.errors import TracekitError
-from tracekit.models.prompts import NO, YES, YES_NO_PROMPT, fill
+from tracekit.models.prompts import NO, YES, YES_NO_PROMPT, agent_line, fill
 from tracekit.storage.run import Run
 from tracekit.storage.splits import SPLITS
 from tracekit.storage.trace_store import CONTEXT_TYPE, read_parquet
 from tracekit.traces import Message
 
 FORMAT_VERSION = 1
+EOS_LABELS = ("incomplete", "complete")  # How the eos format spells the labels 0 and 1.
 
 
 class Example(NamedTuple):
-    turn_id: str | None  # None for clean text that was never replayed.
-    source: str  # "partial" or "clean".
-    transcript: str
-    raw_transcript: str
-    context: tuple[Message, ...]
-    language: str | None
-    label: int
-    distance: int | None
-    time_ms: int | None
-    next_word: str | None  # What an unfinished text goes on with, where that is known.
+    """A text, labelled as a complete turn or an incomplete one. Labelling writes these and training reads them."""
+
+    transcript: str  # The normalised text, which is what a detector reads.
+    label: int  # 1 for complete and 0 for incomplete.
+    context: tuple[Message, ...] = ()
+    next_word: str | None = None  # The word that follows an incomplete text, if it is known.
+    raw_transcript: str = ""
+    source: str = "clean"  # "partial" or "clean".
+    turn_id: str | None = None  # None for clean text that was never replayed.
+    language: str | None = None
+    distance: int | None = None  # The word edit distance to the complete turn.
+    time_ms: int | None = None  # When the partial was emitted.
+
+    @property
+    def agent(self) -> str:
+        """What the agent said last before this turn, in the form in which a prompt holds it."""
+        return agent_line(self.context)
 
 
 SCHEMA = pa.schema(
@@ -40,8 +48,9 @@ SCHEMA = pa.schema(
 
 
 def to_table(examples: Sequence[Example]) -> pa.Table:
+    """The rows in the yes-no format, each with its prompt and completion."""
     tables = []
-    for start in range(0, len(examples), 50_000):  # In pieces, so that the prompts never all exist as Python text.
+    for start in range(0, len(examples), 50_000):  # Batches keep the prompts' memory small.
         columns: dict[str, Any] = dict(
             zip(Example._fields, zip(*examples[start : start + 50_000], strict=True), strict=True)
         )
@@ -51,8 +60,16 @@ def to_table(examples: Sequence[Example]) -> pa.Table:
     return pa.concat_tables(tables) if tables else SCHEMA.empty_table()
 
 
+def from_table(table: pa.Table) -> list[Example]:
+    """The rows of one split, in either the yes-no or the eos format."""
+    columns = {name: table[name].to_pylist() for name in Example._fields}
+    columns["label"] = [EOS_LABELS.index(label) if isinstance(label, str) else label for label in columns["label"]]
+    columns["context"] = [tuple(Message(**message) for message in context) for context in columns["context"]]
+    return list(map(Example, *columns.values()))
+
+
 def read_dataset(run: Run) -> tuple[dict[str, pa.Table], dict[str, Any]]:
-    """The run's dataset by split, and how it was made. Refuses one that the traces have outgrown."""
+    """The run's dataset by split, and how it was made. Raises if the dataset is older than the traces."""
     run.header()
     if not run.dataset.exists():
         raise TracekitError(f"{run.folder} has no dataset yet. Run `tracekit label` first.")
@@ -66,5 +83,6 @@ def read_dataset(run: Run) -> tuple[dict[str, pa.Table], dict[str, Any]]:
 
 
 def dataset_header(run: Run) -> dict[str, Any] | None:
+    """How the run's dataset was made, or None if it has no dataset."""
     path = run.dataset / "train.parquet"
     return read_parquet(path, FORMAT_VERSION, [])[1] if path.exists() else None

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
@@ -27,6 +27,11 @@ from tracekit.util.ownership import (
 
 PathLike = str | os.PathLike[str]
 LARGE_FILE_BYTES = 64_000_000
+
+
+def as_paths(paths: PathLike | Iterable[PathLike]) -> list[Path]:
+    """The paths of an argument that takes either one path or several."""
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
 
 
 @contextmanager

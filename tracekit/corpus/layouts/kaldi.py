@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from tracekit.corpus.turn import NEVER_RUN, Turn, language_code, locate
+from tracekit.corpus.turn import NEVER_RUN, Turn, locate
+from tracekit.languages import language_code
 from tracekit.tables import Row, read_lines
 from tracekit.traces import Clip
 

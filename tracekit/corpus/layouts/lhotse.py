@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from tracekit.corpus.layouts.manifest import read_times
-from tracekit.corpus.turn import NEVER_RUN, Turn, language_code, locate
+from tracekit.corpus.turn import NEVER_RUN, Turn, locate
+from tracekit.languages import language_code
 from tracekit.tables import JSON_SUFFIXES, Row, read_json, table_suffix
 from tracekit.traces import Clip
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
-from tracekit.corpus.turn import Turn, language_code, locate
+from tracekit.corpus.turn import Turn, locate
+from tracekit.languages import language_code
 from tracekit.tables import Columns, Named, Row, plain_name, read_lines, read_rows, table_suffix
 from tracekit.tables.times import ABSOLUTE_UNITS, Time, UnitCheck, name_the_unit, read_time, time_columns
 from tracekit.traces import Clip

@@ -7,8 +7,8 @@ import numpy as np
 
 from tracekit.audio.decoding import SAMPLE_RATE, SAMPLES_PER_MS
 from tracekit.audio.vad import FRAME_MS, VoiceDetector
-from tracekit.corpus.turn import language_code
 from tracekit.defaults import DELAY_MS
+from tracekit.languages import language_code
 from tracekit.text import join
 
 WINDOW_MS = 30_000
