@@ -30,7 +30,7 @@ from tracekit.reporting.revisions import mark_revised
 from tracekit.text import words
 from ways_in import ENVIRONMENT, LOUDNESS, make_corpus, speech, write, write_jsonl
 
-COUNTS = ("right", "early", "missed", "interrupted", "latency_ms")
+COUNTS = ("right", "early", "missed", "interrupted", "interrupted_at_least", "latency_ms")
 PLUGIN = "def detect(moments):\n    return [(len(m.text) * 37 % 101) / 101 for m in moments]\n"
 
 
@@ -43,7 +43,7 @@ def embedded(path, name):
 def assert_reproduced(policy, capsys):
     build_app()([*shlex.split(policy["command"])[1:], "--json"], standalone_mode=False)
     result, *_ = json.loads(capsys.readouterr().out)["detectors"].values()
-    assert result[policy["mode"]] == {name: policy[name] for name in COUNTS}
+    assert result[policy["mode"]] == {name: policy[name] for name in COUNTS if name in policy}
 
 
 def scored(tmp_path, traces, **settings):
@@ -81,7 +81,9 @@ def test_command_survives_a_shell_and_the_page_names_no_folder(tmp_path, cli):
     policy = summary["policies"][0]
     shell = f'tracekit() {{ {shlex.quote(sys.executable)} -m tracekit "$@"; }}; {policy["command"]} --json'
     output = subprocess.run(["sh", "-c", shell], cwd=tmp_path, capture_output=True, check=True).stdout
-    assert json.loads(output)["detectors"]["word-count"]["gated"] == {name: policy[name] for name in COUNTS}
+    assert json.loads(output)["detectors"]["word-count"]["gated"] == {
+        name: policy[name] for name in COUNTS if name in policy
+    }
 
 
 @pytest.mark.parametrize("is_resplit", [False, True], ids=["own-splits", "seen-turns-in-test"])
