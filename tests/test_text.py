@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tracekit import Message
 from tracekit.models.prompts import agent_line
-from tracekit.recognizers.stable import Agreement
+from tracekit.recognizers.local_agreement import LocalAgreement
 from tracekit.text import distance, ends_sentence, is_looping, next_word, normalize, word_ends, words
 
 
@@ -85,14 +85,14 @@ def test_next_word_survives_a_respelling():
 
 
 def test_stable_text_is_what_two_emissions_agree_on():
-    agreement = Agreement()
+    agreement = LocalAgreement()
     emissions = ["Book", "Book a", "Look a table", "Look a table for", "Look a table for two."]
     assert [agreement.update(text) for text in emissions] == ["", "Book", "Book", "Book a table", "Book a table for"]
 
 
 @given(st.lists(st.lists(st.sampled_from(["a", "b,", "ab", "好", "."]), max_size=6).map(" ".join), max_size=8))
 def test_stable_text_is_never_taken_back(emissions):
-    agreement, before = Agreement(), ""
+    agreement, before = LocalAgreement(), ""
     for text in emissions:
         now = agreement.update(text)
         assert now.startswith(before)

@@ -12,7 +12,7 @@ from tracekit import TracekitError, defaults
 from tracekit.audio.decoding import load_audio
 from tracekit.recognizers.whisper.model_files import ctranslate2_folder
 from tracekit.recognizers.whisper.streaming import WINDOW_MS, Decoded, WhisperStream, token_cap
-from tracekit.replaying.language import turn_language
+from tracekit.replaying.language_detection import turn_language
 from tracekit.text import distance, words
 from tracekit.traces import Clip, Span
 

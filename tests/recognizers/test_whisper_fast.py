@@ -11,7 +11,7 @@ from tracekit.recognizers.base import ReplaySettings
 from tracekit.recognizers.whisper.exact import ExactDecoder
 from tracekit.recognizers.whisper.fast import decoder as decoding
 from tracekit.recognizers.whisper.fast.engines import torch_engine
-from tracekit.recognizers.whisper.fast.features import GrowingMel
+from tracekit.recognizers.whisper.fast.growing_mel import GrowingMel
 from tracekit.recognizers.whisper.fast.recognizer import fast_decoder
 from tracekit.recognizers.whisper.model_files import ctranslate2_folder
 from tracekit.text import distance, words

@@ -203,6 +203,12 @@ def test_a_plug_in_loads_from_the_current_folder_and_takes_options(tmp_path, cli
     assert "was made with code" in cli(*arguments, code=1).stderr
 
 
+def test_workers_ignore_a_file_in_the_current_folder_that_is_named_like_a_standard_module(tmp_path):
+    make_corpus(tmp_path / "calls", 1)
+    (tmp_path / "queue.py").write_text("raise SystemExit(1)")
+    assert counts(replay()) == (1, 0, 0)
+
+
 @pytest.mark.parametrize("fault, message", [("number", "int in place of text"), ("long", "limit is 100,000")])
 def test_a_plug_in_that_returns_nonsense_fails_the_turn(tmp_path, fault, message):
     make_corpus(tmp_path / "calls", 1)

@@ -1,1 +1,1 @@
-"""Decoding recordings, the voice activity detector and log-mel features."""
+"""Decoding recordings, the voice activity detector (VAD) and log-mel features."""

@@ -1,4 +1,4 @@
-"""Sound as recognizers take it: 16 kHz mono float32."""
+"""Decode audio files to the form that recognizers take: 16 kHz mono float32."""
 
 import hashlib
 import io
@@ -24,19 +24,19 @@ AUDIO_SUFFIXES = (
     ".sph", ".caf", ".amr", ".wma",
 )  # fmt: skip
 BLOCK_S = 10
-SEEK_MARGIN_S = 1  # Lossy decoders need some sound before the place that is wanted.
-OVERHANG_MS = 2000  # A manifest's times may be rounded up, but not by more than this.
+SEEK_MARGIN_S = 1  # Lossy decoders need some audio before the wanted position to settle.
+OVERHANG_MS = 2000  # How far a clip may end past its file's end, since a manifest's times may be rounded up.
 
-Blocks = Iterator[tuple[int, np.ndarray]]  # The sample rate, and frames by channels.
+Blocks = Iterator[tuple[int, np.ndarray]]  # The sample rate, and an array of shape (samples, channels).
 
 
 def load_audio(clip: Clip) -> np.ndarray:
-    """One turn's samples."""
+    """One turn's samples, mixed to mono."""
     return mix(load_channels(clip))
 
 
 def load_channels(clip: Clip) -> np.ndarray:
-    """One turn's frames by channels."""
+    """One turn's audio, of shape (samples, channels). Raises if it is longer than a turn may be."""
     blocks, length = [], 0
     for block in read_blocks(clip):
         blocks.append(block)
@@ -49,12 +49,12 @@ def load_channels(clip: Clip) -> np.ndarray:
 
 
 def to_pcm(samples: np.ndarray) -> bytes:
-    """Signed 16-bit little-endian, which recognizers outside Python take."""
+    """The samples as signed 16-bit little-endian PCM, which recognizers outside Python take."""
     return np.clip(np.round(samples * 32768), -32768, 32767).astype("<i2").tobytes()
 
 
 def mix(channels: np.ndarray) -> np.ndarray:
-    """One channel that keeps the speech: dead channels are left out, and inverted ones are turned back."""
+    """Mix to mono. Silent channels are left out, and inverted ones are flipped so that the speech does not cancel."""
     if channels.shape[1] == 1:
         return np.ascontiguousarray(channels[:, 0])
     products = channels.T @ channels
@@ -65,7 +65,7 @@ def mix(channels: np.ndarray) -> np.ndarray:
 
 
 def read_blocks(clip: Clip) -> Generator[np.ndarray, None, None]:
-    """The clip at 16 kHz as blocks of frames by channels, so that a long file never is in memory whole."""
+    """The clip at 16 kHz in blocks of shape (samples, channels), so that a long file is never in memory at once."""
     waiting, length, given = [], 0, 0
     for block in _resampled(clip):
         waiting.append(block)
@@ -109,7 +109,7 @@ def _row_group(path: str, changed_ns: int, group: int, column: str) -> Any:
 
 
 def open_clip(clip: Clip) -> BinaryIO:
-    """The encoded bytes: a file, or a cell of a Parquet file."""
+    """Open the clip's encoded audio, which is a file or a cell of a Parquet file."""
     path = Path(clip.path)
     if not os.path.isfile(path):
         raise TracekitError(f"no audio at {path}.")
@@ -124,7 +124,7 @@ def open_clip(clip: Clip) -> BinaryIO:
     if not isinstance(cell, dict):
         return io.BytesIO(cell or b"")
     if "array" in cell:
-        encoded = io.BytesIO()  # AU, because a WAV of floats holds the time at which it was written.
+        encoded = io.BytesIO()  # AU, because a float WAV has a timestamp, which would change the digest.
         soundfile.write(encoded, np.array(cell["array"] or []), cell["sampling_rate"], "FLOAT", format="AU")
         return io.BytesIO(encoded.getvalue())
     if cell["bytes"] is None and cell.get("path"):
@@ -133,7 +133,7 @@ def open_clip(clip: Clip) -> BinaryIO:
 
 
 def sound_digest(clip: Clip) -> str:
-    """Of the whole file or cell that the clip is in."""
+    """The SHA-256 of the whole file or Parquet cell that holds the clip."""
     with open_clip(clip) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
@@ -143,9 +143,10 @@ def _decode(clip: Clip) -> Blocks:
 
     with open_clip(clip) as file:
         try:
-            # libsndfile seeks to the exact sample, but guesses an MP3's length and stops there.
             if not (magic := file.read(4)):
                 raise TracekitError(f"{clip.path} is empty.")
+            # libsndfile seeks to the exact sample, but it guesses an MP3's length and stops there.
+            # So it reads the lossless formats, and FFmpeg reads the rest.
             if magic in (b"RIFF", b"RF64", b"fLaC", b"FORM", b"NIST"):
                 yield from _decode_lossless(file, clip)
             else:

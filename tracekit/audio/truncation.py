@@ -1,4 +1,4 @@
-"""Signs that a file was cut short. Decoders play what is there, and half a sentence would pass for a turn."""
+"""Detect truncated audio files. Decoders accept them silently, and half a sentence would then count as a turn."""
 
 import io
 import re
@@ -10,18 +10,22 @@ SLACK_S = 0.25  # Codecs pad and trim a little.
 
 
 class Truncated(Exception):
-    pass
+    """The file ends early. The message says how much is there."""
 
 
 def check_chunks(libsndfile_log: str) -> None:
-    """WAV and AIFF state how many bytes of sound follow."""
+    """Raise if a WAV or AIFF file has fewer bytes of audio than its header states, as libsndfile's log reports."""
     sizes = re.search(r"^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", libsndfile_log, re.MULTILINE)
     if sizes and int(sizes[2]) + 2 < int(sizes[1]) < STREAMED_BYTES:
         raise Truncated(f"{sizes[2]} of {sizes[1]} bytes of sound are there")
 
 
 def check_ogg(file: BinaryIO) -> None:
-    """Ogg states no length, but each page does: 27 bytes that end in a count, that many sizes, the sound."""
+    """Raise if an Ogg file's last page is incomplete.
+
+    The file states no length, but each page does. Its 27-byte header ends in a number of segments,
+    and is followed by one byte for each segment's size and then by the segments.
+    """
     file.seek(0)
     if file.read(4) == b"OggS":
         file.seek(max(0, file.seek(0, io.SEEK_END) - LARGEST_OGG_PAGE))
@@ -32,7 +36,7 @@ def check_ogg(file: BinaryIO) -> None:
 
 
 def counts_mp3_frames(file: BinaryIO) -> bool:
-    """Whether an encoder wrote the number of frames into the first. If not, FFmpeg guesses the length."""
+    """Whether an MP3's first frame states the number of frames. If it does not, FFmpeg only guesses the length."""
     file.seek(0)
     head = file.read(10)
     tag_bytes = sum(byte << 7 * place for place, byte in enumerate(reversed(head[6:])))

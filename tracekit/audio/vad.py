@@ -1,4 +1,4 @@
-"""Where the speech is, by Silero on 32 ms frames. Causal: what it says of a frame depends on no later one."""
+"""Voice activity detection with Silero on 32 ms frames. It is causal: no later audio affects a frame's result."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -15,8 +15,8 @@ from tracekit.util.onnx_graphs import open_session
 FRAME_MS = 32
 FRAME = FRAME_MS * SAMPLES_PER_MS
 CONTEXT = 64  # Samples of the previous frame that Silero reads with each frame.
-ON, OFF = 0.5, 0.35
-SHORTEST_GAP_MS = 100
+ON, OFF = 0.5, 0.35  # Speech starts at the first probability, and ends below the second.
+SHORTEST_GAP_MS = 100  # Spans with a shorter gap between them are merged.
 FRAMES_PER_CALL = 1000
 
 
@@ -29,7 +29,13 @@ def _silero() -> Any:
 
 
 class VoiceDetector:
-    """Takes a stream in pieces of any size. While someone speaks, the last span ends at the newest frame."""
+    """Finds the speech in a stream of 16 kHz mono audio, which `feed` takes in pieces of any size.
+
+    Attributes:
+        spans: The speech so far. While someone speaks, the last span ends at the newest frame.
+        speaking: Whether the newest frame is speech.
+        probabilities: Silero's probability of speech for each frame so far.
+    """
 
     def __init__(self) -> None:
         self.spans: list[Span] = []
@@ -58,13 +64,14 @@ class VoiceDetector:
 
 
 def find_speech(samples: np.ndarray) -> tuple[Span, ...]:
+    """The spans of speech in 16 kHz mono audio."""
     detector = VoiceDetector()
     detector.feed(samples)
     return tuple(detector.spans)
 
 
 def speech_by_channel(blocks: Iterable[np.ndarray]) -> tuple[list[list[Span]], int]:
-    """Each channel's spans and the length in ms, of a recording in blocks of frames by channels."""
+    """Each channel's spans of speech and the recording's length in ms, given the blocks that `read_blocks` yields."""
     detectors: list[VoiceDetector] = []
     length = 0
     for block in blocks:

@@ -1,3 +1,5 @@
+"""The arguments and output of `tracekit demo`."""
+
 import tracekit
 from tracekit import defaults
 from tracekit.cli import options
@@ -9,6 +11,7 @@ from tracekit.cli.score import show_score
 from tracekit.cli.train import show_training
 
 SHOW = {"replay": show_replay, "label": show_audit, "train": show_training, "score": show_score, "report": show_report}
+CAVEAT = "The sample is 40 synthetic turns. That shows how the tool works, but is too little to judge a detector."
 
 
 def _show_step(name: str, summary: Summary) -> None:
@@ -20,6 +23,4 @@ def _show_step(name: str, summary: Summary) -> None:
 def command(run: options.RunFolder = defaults.RUN, as_json: options.AsJson = False) -> None:
     """Run every step on the packaged sample, in a few minutes."""
     summary = tracekit.demo(run=run, on_step=None if as_json else _show_step).attrs["summary"]
-    present(
-        summary, as_json, lambda _: say("The sample is 40 synthetic turns: it shows the tool, not a detector's worth.")
-    )
+    present(summary, as_json, lambda _: say(CAVEAT))

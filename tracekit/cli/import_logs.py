@@ -4,9 +4,9 @@ from typer import Argument, Option
 
 import tracekit
 from tracekit import defaults
+from tracekit.cli.corpus_options import Channel, ColumnNames, OneTurn, SplitAtMs, parse_pairs
 from tracekit.cli.options import AsJson, RunFolder
 from tracekit.cli.output import Summary, present, say, show_lag
-from tracekit.cli.recordings import Channel, ColumnNames, OneTurn, SplitAtMs, parse_pairs
 
 
 def _show(summary: Summary) -> None:

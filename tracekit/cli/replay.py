@@ -1,3 +1,5 @@
+"""The arguments and output of `tracekit replay`."""
+
 import json
 import re
 from typing import Annotated, Any
@@ -6,9 +8,9 @@ from typer import Argument, Exit, Option
 
 import tracekit
 from tracekit import defaults
+from tracekit.cli.corpus_options import Channel, ColumnNames, OneTurn, SplitAtMs, parse_pairs
 from tracekit.cli.options import Append, AsJson, RunFolder
 from tracekit.cli.output import Summary, present, say, show_lag
-from tracekit.cli.recordings import Channel, ColumnNames, OneTurn, SplitAtMs, parse_pairs
 
 
 def _parse_shard(shard: str | None) -> tuple[int, int] | None:
@@ -27,7 +29,7 @@ def _parse_value(text: str) -> Any:
 
 
 def parse_options(pairs: list[str] | None) -> dict[str, Any]:
-    """A recognizer's options. A value is JSON where it can be, and text otherwise."""
+    """A recognizer's options. A value is read as JSON if it is valid JSON, and as text otherwise."""
     return {name: _parse_value(value) for name, value in parse_pairs("--option", pairs).items()}
 
 
@@ -52,34 +54,44 @@ def command(
     ] = "whisper",
     options: Annotated[
         list[str] | None,
-        Option("--option", metavar="NAME=VALUE", help="For a recognizer other than Whisper. Repeatable."),
+        Option("--option", metavar="NAME=VALUE", help="A setting for a recognizer other than Whisper. Repeatable."),
     ] = None,
-    model: Annotated[str, Option(help="A Whisper name, folder or repository.")] = defaults.WHISPER,
-    final_model: Annotated[str | None, Option(help="Another Whisper for the final transcript.")] = None,
+    model: Annotated[str, Option(help="The Whisper model: a name, a folder or a repository.")] = defaults.WHISPER,
+    final_model: Annotated[str | None, Option(help="Another Whisper model for the final transcript.")] = None,
     language: Annotated[
         str | None, Option(help="A language code or name, such as en. Default: from the corpus, or detected.")
     ] = None,
-    step_ms: Annotated[int, Option(help="Audio between two decodes.")] = defaults.STEP_MS,
+    step_ms: Annotated[int, Option(help="How much audio the recognizer gets between two partials.")] = defaults.STEP_MS,
     tail_ms: Annotated[int, Option(help="How long to go on after the end of speech.")] = defaults.TAIL_MS,
-    vad: Annotated[bool, Option(help="Open the stream at the first speech, and add the tail.")] = True,
-    pause_decode: Annotated[bool, Option("--pause-decode", help="Also decode 200 ms into each silence.")] = False,
-    beam_size: Annotated[int, Option(help="1 is greedy.")] = 1,
+    vad: Annotated[
+        bool, Option(help="Start at the first speech and stop --tail-ms after the last. --no-vad decodes everything.")
+    ] = True,
+    pause_decode: Annotated[
+        bool, Option("--pause-decode", help="Ask for an extra partial 200 ms into each silence.")
+    ] = False,
+    beam_size: Annotated[int, Option(help="Whisper's beam size. 1 is greedy decoding.")] = 1,
     prompt: Annotated[str | None, Option(help="Whisper's initial prompt.")] = None,
-    compute_type: Annotated[str | None, Option(help="Default: int8 on a CPU, float16 on CUDA.")] = None,
-    device: Annotated[str, Option(help="auto, cpu or cuda.")] = "auto",
+    compute_type: Annotated[
+        str | None, Option(help="Whisper's number format. Default: int8 on a CPU, float16 on CUDA.")
+    ] = None,
+    device: Annotated[str, Option(help="Where Whisper runs: auto, cpu or cuda.")] = "auto",
     columns: ColumnNames = None,
     split_at_ms: SplitAtMs = None,
     channel: Channel = None,
-    segments: Annotated[str | None, Option(metavar="FILE", help="A table of who spoke when.")] = None,
-    user: Annotated[str | None, Option(metavar="ROLE", help="The user's role in that table.")] = None,
+    segments: Annotated[
+        str | None, Option(metavar="FILE", help="A table of who spoke when, by which to cut recordings into turns.")
+    ] = None,
+    user: Annotated[
+        str | None, Option(metavar="ROLE", help="The user's role or speaker name in the --segments table.")
+    ] = None,
     one_turn: OneTurn = False,
-    limit: Annotated[int | None, Option(help="Only the first turns, by id.")] = None,
-    workers: Annotated[int | None, Option(help="Default: one per core.")] = None,
+    limit: Annotated[int | None, Option(help="Replay only this many turns, the first by id.")] = None,
+    workers: Annotated[int | None, Option(help="The number of worker processes. Default: one per core.")] = None,
     append: Append = False,
     drop_missing: Annotated[
         bool, Option("--drop-missing", help="Remove the turns whose recordings the corpus no longer has.")
     ] = False,
-    shard: Annotated[str | None, Option(metavar="I/N", help="Replay one of N shares, counted from 0.")] = None,
+    shard: Annotated[str | None, Option(metavar="I/N", help="Replay only shard I of N, counted from 0.")] = None,
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="Replay on this Ray cluster.")] = None,
     as_json: AsJson = False,
 ) -> None:

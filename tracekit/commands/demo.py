@@ -1,4 +1,4 @@
-"""The `demo` step: every step on the packaged sample."""
+"""The `demo` command: run every step on the packaged sample."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -13,11 +13,19 @@ if TYPE_CHECKING:
 
 
 def demo(*, run: PathLike = defaults.RUN, on_step: Callable[[str, Any], None] | None = None) -> "pd.DataFrame":
-    """Replay, label, train, score and report. Returns the score, with each step's summary in `attrs["summary"]`."""
+    """Replay, label, train, score and report on the packaged sample of 40 synthetic turns.
+
+    Args:
+        run: The run folder to write.
+        on_step: Called after each step with its name, such as "replay", and its summary.
+
+    Returns:
+        What `score` returns. Its `attrs["summary"]` also has the other four steps' summaries, under "steps".
+    """
     Run(run).require_ours(*ENTRY_KINDS)
     steps: dict[str, Callable[[], pd.DataFrame]] = {
         "replay": lambda: tracekit.replay(sample_folder(), run=run),
-        # Forty turns teach little, so the packaged sentences get more than their usual half.
+        # Forty turns are too few to train on, so the packaged sentences make up more than the usual half of the rows.
         "label": lambda: tracekit.label(run=run, clean_share=0.85),
         "train": lambda: tracekit.train(run=run),
         "score": lambda: tracekit.score(run=run),

@@ -16,8 +16,9 @@ from tracekit.audio.vad import VoiceDetector
 from tracekit.errors import TracekitError, require_range
 from tracekit.languages import language_code
 from tracekit.live.endpointer import Decision, Endpointer
-from tracekit.recognizers.base import ReplaySettings, find_blueprint
-from tracekit.recognizers.stable import Agreement
+from tracekit.recognizers.base import ReplaySettings
+from tracekit.recognizers.local_agreement import LocalAgreement
+from tracekit.recognizers.registry import find_recognizer
 from tracekit.storage.run import Run
 from tracekit.traces import Clip
 from tracekit.util.files import PathLike
@@ -99,19 +100,19 @@ def listen(
         card.recognizer or {},
         {"recognizer": recognizer, "model": model, "language": language_code(language), "options": options},
     )
-    blueprint = find_blueprint(settings)
-    if blueprint.service:
+    spec = find_recognizer(settings)
+    if spec.service:
         raise TracekitError(
             f"{settings.recognizer} is a hosted service, which listen does not use. Choose another --recognizer."
         )
-    stream = blueprint.build(0, 1)
+    stream = spec.build(0, 1)
     blocks = _pcm_blocks(rate) if audio == "-" else _file_blocks(audio)
     afterwards = repeat(np.zeros(FRAME, np.float32), (endpointer.policy.timeout_ms + 500) // FRAME_MS)
     frames, started = enumerate(chain(_frames(blocks), afterwards), 1), time.monotonic()
     while True:
         stream.reset(settings.language)
         endpointer.reset()
-        voice, agreement, text, unfed = VoiceDetector(), Agreement(), "", []
+        voice, agreement, text, unfed = VoiceDetector(), LocalAgreement(), "", []
         for count, frame in frames:
             if realtime and audio != "-":
                 time.sleep(max(0, started + count * FRAME_MS / 1000 - time.monotonic()))

@@ -1,37 +1,29 @@
-"""The `replay` step."""
+"""The `replay` command: run recordings through a streaming recognizer and store every partial."""
 
-import time
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
-from dataclasses import replace
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tracekit import defaults
-from tracekit.audio.decoding import SAMPLES_PER_MS, read_blocks
 from tracekit.corpus.cutting import Cutter, Cutting
 from tracekit.corpus.reading import read_corpus
-from tracekit.corpus.turn import Turn
 from tracekit.errors import TracekitError, require_range
 from tracekit.labelling.lag import summarize_lag
 from tracekit.languages import language_code
-from tracekit.recognizers.base import Blueprint, ReplaySettings
-from tracekit.replaying.cluster import Cluster
-from tracekit.replaying.language import sample_turns
-from tracekit.replaying.local import ThisMachine
-from tracekit.replaying.plan import Plan, make_plan
-from tracekit.replaying.pool import Results
+from tracekit.recognizers.base import ReplaySettings
+from tracekit.replaying.execution import execute_plan, open_writer
+from tracekit.replaying.local_machine import LocalMachine
+from tracekit.replaying.plan import make_plan
+from tracekit.replaying.ray_cluster import RayCluster
 from tracekit.storage.run import Run, result_frame
-from tracekit.storage.trace_store import TraceWriter, to_table
+from tracekit.storage.trace_store import to_table
 from tracekit.util.files import PathLike, sample_folder
-from tracekit.util.progress import log, progress
+from tracekit.util.progress import log
 
 if TYPE_CHECKING:
     import pandas as pd
-
-LONG_WAIT_S = 300
-TURNS_TO_JUDGE_PACE = 8
 
 
 def replay(
@@ -66,14 +58,45 @@ def replay(
 ) -> "pd.DataFrame":
     """Replay new and changed recordings, and return the run's traces.
 
-    `corpus` is a recording, a folder or a manifest. By default it is `corpora` in the current folder, or else
-    the packaged sample. `drop_missing` removes the turns whose recordings the corpus no longer has.
+    Args:
+        corpus: A recording, a folder or a manifest. Default: `corpora` in the current folder, or the packaged sample.
+        run: The run folder.
+        recognizer: "whisper", "whisper-fast", "pocketsphinx", "module:Class", "command:PROGRAM ARGS"
+            or "livekit:PROVIDER".
+        model: The Whisper model, as a faster-whisper name, a Hugging Face repository or a folder.
+        final_model: Another Whisper model for the final transcript. Default: `model`.
+        language: A language code or name, such as "en". Default: from the corpus, or detected.
+        step_ms: How much audio the recognizer gets between two partials.
+        tail_ms: How long to go on after the end of speech. Silence is added if the recording is shorter.
+        vad: Whether to start at the first speech and stop `tail_ms` after the last. If False, all audio is decoded.
+        pause_decode: Whether to ask for an extra partial 200 ms into each silence.
+        beam_size: Whisper's beam size. 1 is greedy decoding.
+        prompt: Whisper's initial prompt.
+        compute_type: Whisper's number format. Default: "int8" on a CPU and "float16" on CUDA.
+        device: "auto", "cpu" or "cuda".
+        options: Settings for a recognizer other than Whisper. They are stored with the traces, so give no secrets.
+        columns: Column names that are not recognized by default, such as {"text": "utterance"}. They apply to
+            the `segments` table if there is one, and otherwise to the manifest.
+        split_at_ms: Cut recordings into turns at silences of at least this length.
+        channel: The user's channel, counted from 0. Speech on the other channel ends a turn.
+        segments: A table of who spoke when, by which to cut recordings into turns.
+        user: The user's role or speaker name in that table.
+        one_turn: Take each file as one turn, even if it sounds like a conversation.
+        limit: Replay only this many turns, the first by id.
+        workers: The number of worker processes. Default: one per core, as far as memory allows.
+        append: Allow adding to a run that holds another corpus.
+        drop_missing: Remove the turns whose recordings the corpus no longer has.
+        shard: (I, N) replays only shard I of N, counted from 0.
+        ray: The address of a Ray cluster on which to run the workers, or "auto".
 
-    `options` go to a recognizer other than Whisper. `columns` has the unusual names of the `segments` table,
-    or else of the manifest, as in {"text": "utterance"}. `ray` is a cluster's address.
+    Returns:
+        A row for each trace in the run. `attrs["summary"]` has the lag of the partials, the counts "replayed" and
+        "unchanged", and under "failed" the reason for each turn that could not be replayed. "missing" lists the turns
+        that the run keeps without a recording, and "dropped" those that `drop_missing` removed.
 
-    `attrs["summary"]` has the lag, and under "failed" the turns that could not be replayed. "missing" has
-    the ids of turns that the run keeps without a recording, and "dropped" those that `drop_missing` removed.
+    Raises:
+        TracekitError: If the corpus cannot be read, the recognizer cannot start, or the run was made with other
+            settings. A single turn that fails does not raise.
     """
     settings = ReplaySettings(
         recognizer, model, final_model, language_code(language), step_ms, tail_ms, vad,
@@ -86,36 +109,17 @@ def replay(
     folder, cutting = Run(run), Cutting(split_at_ms, channel, segments, user, one_turn)
     folder.require_ours("traces")
     corpus = _default_corpus() if corpus is None else Path(corpus)
-    whole = read_corpus(corpus, None if segments else columns)
+    recordings = read_corpus(corpus, None if segments else columns)
     cutter = Cutter(cutting, folder.speech_cache, columns if segments else None)
-    cutter.require_table_for(whole)
+    cutter.require_table_for(recordings)
     with (
-        closing(Cluster(ray, settings, workers) if ray else ThisMachine(settings, workers)) as machines,
+        closing(RayCluster(ray, settings, workers) if ray else LocalMachine(settings, workers)) as backend,
         folder.lock("traces", shard),
-        folder.writer(
-            recognizer, _identity(machines.blueprint, settings, folder), machines.blueprint.libraries
-        ) as writer,
+        open_writer(folder, backend.spec, settings) as writer,
     ):
-        plan = make_plan(folder, corpus, whole, cutter, limit=limit, shard=shard, append=append, vad=vad)
-        for problem in plan.failed.values():
-            log.error("%s", problem)
-        writer.remove(plan.superseded)
-        writer.add(plan.redescribed)
-        if drop_missing:
-            writer.flush()
-            writer.remove(plan.missing)
-        _mention_kept(plan, machines.blueprint, drop_missing)
-        replayed = 0
-        if plan.to_replay:
-            _announce(plan.to_replay, machines.blueprint, settings)
-            if machines.blueprint.detects_language and not (language or all(t.language for t in plan.to_replay)):
-                sample = sample_turns([turn for turn in whole if not turn.language])
-                settings = replace(settings, main_language=machines.main_language(sample))
-            with closing(machines.replay(plan.to_replay, settings)) as results:
-                replayed = _store(results, plan, writer, settings)
-    summary = summarize_lag(folder.store) | {"replayed": replayed, "unchanged": plan.unchanged, "failed": plan.failed}
-    gone = sorted(plan.missing)
-    summary |= {"missing": [] if drop_missing else gone, "dropped": gone if drop_missing else []}
+        plan = make_plan(folder, corpus, recordings, cutter, limit=limit, shard=shard, append=append, vad=vad)
+        result = execute_plan(plan, recordings, backend, writer, settings, drop_missing=drop_missing)
+    summary = summarize_lag(folder.store) | asdict(result)
     return result_frame(folder.table() if folder.store.parts() else to_table([]), summary)
 
 
@@ -127,76 +131,3 @@ def _default_corpus() -> Path:
         defaults.CORPUS,
     )
     return sample_folder()
-
-
-def _identity(blueprint: Blueprint, settings: ReplaySettings, run: Run) -> dict[str, Any]:
-    stored_language = (run.store.header() or {"settings": {}})["settings"].get("language")
-    if language_code(stored_language) == settings.language:  # A stored run may spell it "swe" or "swedish".
-        settings = replace(settings, language=stored_language)
-    stream = ("language", "step_ms", "tail_ms", "vad", "pause_decode")
-    return {**blueprint.identity, **{name: getattr(settings, name) for name in stream}}
-
-
-def _mention_kept(plan: Plan, blueprint: Blueprint, drop_missing: bool) -> None:
-    """Say which stored turns may no longer be what the user thinks."""
-    if plan.missing and not drop_missing:
-        log.warning(
-            "The corpus no longer has the recordings of %d turns, such as %r. They stay in the run, and count "
-            "in its labels and scores. Remove them with --drop-missing.",
-            len(plan.missing),
-            min(plan.missing),
-        )
-    if plan.unchanged and blueprint.unchecked:
-        log.warning(
-            "%d turns are kept from an earlier replay. Not checked: %s. If those have changed, use another --run.",
-            plan.unchanged,
-            blueprint.unchecked,
-        )
-
-
-def _announce(turns: Sequence[Turn], blueprint: Blueprint, settings: ReplaySettings) -> None:
-    log.info("Replaying %d turns through %s.", len(turns), settings.recognizer)
-    if blueprint.service:
-        total_ms = settings.tail_ms * len(turns) * settings.vad
-        for clip in filter(None, (clip for turn in turns for clip in (turn.audio, turn.other_side))):
-            with suppress(TracekitError):  # It is reported when its turn to be replayed comes.
-                total_ms += sum(map(len, read_blocks(clip))) // SAMPLES_PER_MS
-        log.warning(
-            "Audio leaves this machine: about %.1f minutes go to %s, at real-time pace.",
-            total_ms / 60_000,
-            blueprint.service,
-        )
-
-
-def _store(results: Results, plan: Plan, writer: TraceWriter, settings: ReplaySettings) -> int:
-    replayed, started, detected = 0, 0.0, Counter[str]()
-    with progress("Replaying", len(plan.to_replay)) as advance:
-        for finished in results:
-            if finished is None:
-                writer.flush()
-                continue
-            turn, result = finished
-            advance(1)
-            if isinstance(result, str):
-                plan.fail(turn, result)
-                log.error("%s", plan.failed[turn.id])
-                continue
-            writer.add([plan.described(result, turn)])
-            replayed, started = replayed + 1, started or time.monotonic()
-            if result.language and not (settings.language or turn.language):
-                detected[result.language] += 1
-            if replayed == TURNS_TO_JUDGE_PACE and settings.recognizer == "whisper":
-                _mention_fast((time.monotonic() - started) / (replayed - 1) * len(plan.to_replay))
-    if len(detected) > 1:
-        found = ", ".join(f"{code} {count}" for code, count in detected.most_common(6))
-        log.warning("Detected languages: %s. If your app is set to one, replay with --language.", found)
-    return replayed
-
-
-def _mention_fast(expected_s: float) -> None:
-    if expected_s > LONG_WAIT_S:
-        log.info(
-            "This will take about %d minutes. `--recognizer whisper-fast` is many times faster, "
-            "with slightly different partials.",
-            round(expected_s / 60),
-        )

@@ -1,1 +1,1 @@
-"""Streaming recognizers, one per file. `blueprints.py` finds them by name."""
+"""Streaming recognizers, one per file. `base.py` has their interface, and `registry.py` finds them by name."""

@@ -1,4 +1,4 @@
-"""What a recognizer is, and how replay gets one into each worker."""
+"""The interface of a recognizer, its errors and its settings."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -9,39 +9,47 @@ import numpy as np
 
 from tracekit import defaults
 from tracekit.errors import TracekitError, require_choice, require_range
-from tracekit.util.plugins import load_plugin
 
 _SECRET = r"(key|token|secret|password|credentials?(_info)?|authorization)"
 SECRET_NAME = re.compile(rf"(^|_|api){_SECRET}$", re.IGNORECASE)
-_SECRET_INSIDE = re.compile(rf"://[^/\s]*@|{_SECRET}(=|['\"]:)", re.IGNORECASE)  # In an address or a mapping.
+_SECRET_INSIDE = re.compile(rf"://[^/\s]*@|{_SECRET}(=|['\"]:)", re.IGNORECASE)  # In a URL or a mapping.
 
 
 class Recognizer(Protocol):
-    """The plug-in interface.
+    """A streaming recognizer. One object handles many turns, one after another.
 
-    Replay also uses these where they exist: `stable_text`, read after each `feed`;
-    `language_probabilities(samples)`; and `stream_start_ms` and `cap_hits`, read after `finish`.
-    One that has `arrivals` is fed in real time, and lists there each (time.monotonic(), text, stable text).
+    Replay also uses these optional members:
+
+    - `stable_text`: the words that will not change any more. It is read after each `feed`.
+    - `language_probabilities(samples)`: a probability for each language code, for turns of unknown language.
+    - `stream_start_ms` and `cap_hits`: where decoding began, and how many decodes stopped at the token cap.
+      They are read after `finish`.
+    - `arrivals`: a list of (time.monotonic(), text, stable text), one for each result. A recognizer that has it
+      is fed in real time, and its partials are taken from this list.
     """
 
-    def reset(self, language: str | None) -> None: ...
+    def reset(self, language: str | None) -> None:
+        """Start a new turn. `language` is a code such as "en", or None if it is unknown."""
 
     def feed(self, samples: np.ndarray) -> str | None:
-        """Take the next 16 kHz mono float32 samples. Return the turn so far, or None for no emission."""
+        """Take the next 16 kHz mono float32 samples. Return the text of the turn so far, or None for no partial."""
 
-    def finish(self) -> str: ...
+    def finish(self) -> str:
+        """End the turn, and return its final transcript."""
 
 
 class ConnectionLost(TracekitError):
     """Raised by a recognizer whose service missed some audio. Replay starts the turn again."""
 
 
-class Unusable(TracekitError):
-    """Raised by a recognizer that no other turn would fare better with. Replay stops."""
+class RecognizerUnusable(TracekitError):
+    """Raised for a fault that would fail every turn, such as a refused API key. Replay stops."""
 
 
 @dataclass(frozen=True, slots=True)
 class ReplaySettings:
+    """Which recognizer to run and how to feed it. `tracekit.replay` describes the fields."""
+
     recognizer: str = "whisper"
     model: str = defaults.WHISPER
     final_model: str | None = None
@@ -54,7 +62,7 @@ class ReplaySettings:
     prompt: str | None = None
     compute_type: str | None = None
     device: str = "auto"
-    main_language: str | None = None  # Of the corpus, as replay found it; not for users to set.
+    main_language: str | None = None  # The corpus's main language. Replay detects it; users do not set it.
     options: Mapping[str, Any] = field(default_factory=dict, hash=False)  # For recognizers other than Whisper.
 
     def __post_init__(self) -> None:
@@ -71,39 +79,25 @@ class ReplaySettings:
 
 
 @dataclass(frozen=True, slots=True)
-class Blueprint:
-    build: Callable[[int, int], Recognizer]  # Of a worker's number and its threads. Sent by pickle.
-    identity: Mapping[str, Any]  # What decides its text. A run refuses to go on with another.
+class RecognizerSpec:
+    """What replay must know of a recognizer before any worker has built one.
+
+    Attributes:
+        build: Makes the recognizer, given the worker's number and how many threads it may use. It must be picklable.
+        identity: Everything that decides the recognizer's text. It is stored, and a run resumes only with the same.
+        libraries: The packages whose versions are stored with the traces.
+        detects_language: Whether the recognizer has `language_probabilities`.
+        workers: The default number of workers, if that is not one per core.
+        worker_bytes: An estimate of one worker's memory.
+        service: The name of the hosted service that receives the audio, if there is one.
+        unchecked: A phrase for what can change the text but is not in `identity`. A resumed replay warns of it.
+    """
+
+    build: Callable[[int, int], Recognizer]
+    identity: Mapping[str, Any]
     libraries: tuple[str, ...] = ()
     detects_language: bool = False
-    workers: int | None = None  # Where one per core is not the right number.
+    workers: int | None = None
     worker_bytes: int = 500_000_000
-    service: str | None = None  # Who gets the audio, where it leaves the machine.
-    unchecked: str | None = None  # What may change its text and is not in `identity`. A resumed replay names it.
-
-
-# Each names a function from ReplaySettings to a Blueprint. It runs once, before any worker starts.
-RECOGNIZERS = {
-    "whisper": "tracekit.recognizers.whisper.exact:blueprint",
-    "whisper-fast": "tracekit.recognizers.whisper.fast.recognizer:blueprint",
-    "pocketsphinx": "tracekit.recognizers.sphinx:blueprint",
-    "command:": "tracekit.recognizers.command:blueprint",
-    "livekit:": "tracekit.recognizers.livekit:blueprint",
-}
-PLUG_IN = "tracekit.recognizers.plug_in:blueprint"
-WHISPER_SETTINGS = ("model", "final_model", "beam_size", "prompt", "compute_type")
-
-
-def find_blueprint(settings: ReplaySettings) -> Blueprint:
-    kind, colon, rest = settings.recognizer.partition(":")
-    if not (rest.strip() if colon else kind in RECOGNIZERS):
-        raise TracekitError(
-            f"No recognizer {settings.recognizer!r}. Choose whisper, whisper-fast, pocketsphinx, "
-            "module:Class, 'command:PROGRAM ARGS' or livekit:PROVIDER."
-        )
-    if settings.recognizer in ("whisper", "whisper-fast"):
-        if settings.options:
-            raise TracekitError(f"{kind} takes no --option. Its settings are flags, such as --beam-size.")
-    elif given := [n for n in WHISPER_SETTINGS if getattr(settings, n) != getattr(ReplaySettings(), n)]:
-        raise TracekitError(f"--{given[0].replace('_', '-')} is for Whisper. Set up {kind} with --option NAME=VALUE.")
-    return load_plugin(RECOGNIZERS.get(kind + colon, PLUG_IN))(settings)
+    service: str | None = None
+    unchecked: str | None = None

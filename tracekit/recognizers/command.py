@@ -1,4 +1,4 @@
-"""`command:PROGRAM ARGS`: a recognizer in any language, in lockstep over its standard input and output.
+"""`command:PROGRAM ARGS`: a recognizer in any programming language, run over its standard input and output.
 
 Each request is a line of JSON, and gets one line in answer before the next is sent:
 
@@ -6,7 +6,7 @@ Each request is a line of JSON, and gets one line in answer before the next is s
     {"type": "audio", "bytes": 9600} and the PCM  {"text": "the turn so far"}
     {"type": "finish"}                           {"final": "The whole turn."}
 
-The three answers differ, so that a line too many is noticed and cannot shift the times.
+Each answer has its own key, so that an extra line of output is noticed and cannot shift the partials' times.
 """
 
 import json
@@ -23,23 +23,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
 
 from tracekit.audio.decoding import to_pcm
 from tracekit.defaults import MAX_LINE_CHARS
 from tracekit.errors import TracekitError
-from tracekit.recognizers.base import Blueprint, ReplaySettings, Unusable
+from tracekit.recognizers.base import RecognizerSpec, RecognizerUnusable, ReplaySettings
 from tracekit.util.files import quick_digest
+from tracekit.util.processes import kill_children
 
 TIMEOUT_S = 60
 MESSAGE_BYTES = 400
-
-
-def kill_children(pid: int) -> None:
-    with suppress(psutil.Error):
-        for child in psutil.Process(pid).children(recursive=True):
-            with suppress(psutil.Error):
-                child.kill()
 
 
 def _exchange(process: "subprocess.Popen[bytes]", request: bytes, answers: "queue.SimpleQueue[bytes]") -> None:
@@ -50,7 +43,7 @@ def _exchange(process: "subprocess.Popen[bytes]", request: bytes, answers: "queu
     answers.put(process.stdout.readline(MAX_LINE_CHARS))
 
 
-class Command:
+class CommandRecognizer:
     """The program starts once and serves turn after turn. After a failure the next turn starts it again."""
 
     def __init__(self, words: list[str], timeout_s: float, worker: int = 0, threads: int = 1) -> None:
@@ -68,7 +61,7 @@ class Command:
                     self._words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._errors
                 )
             except OSError as error:
-                raise Unusable(f"Cannot run {self._words[0]}: {error.strerror}.") from None
+                raise RecognizerUnusable(f"Cannot run {self._words[0]}: {error.strerror}.") from None
         self.stable_text = None
         self._ask({"type": "reset", "language": language}, "ready")
 
@@ -80,17 +73,18 @@ class Command:
     def finish(self) -> str:
         return self._ask({"type": "finish"}, "final")["final"]
 
-    def _ask(self, request: dict[str, Any], key: str, sound: bytes = b"") -> dict[str, Any]:
+    def _ask(self, request: dict[str, Any], key: str, pcm: bytes = b"") -> dict[str, Any]:
+        """Send a request, and return the answer, which must have `key`."""
         answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        # In a thread, because writing to a program that hangs blocks as reading from it does.
-        arguments = (self._process, json.dumps(request).encode() + b"\n" + sound, answers)
+        # A thread lets the timeout cover the write too, which also blocks if the program hangs.
+        arguments = (self._process, json.dumps(request).encode() + b"\n" + pcm, answers)
         threading.Thread(target=_exchange, args=arguments, daemon=True).start()
         try:
             line = answers.get(timeout=self._timeout_s)
         except queue.Empty:
             raise self._failure(f"gave no answer to {request['type']} in {self._timeout_s:g} s") from None
         if not line:
-            raise self._failure(self._ending())
+            raise self._failure(self._describe_exit())
         with suppress(ValueError, RecursionError):
             if isinstance(answer := json.loads(line), dict):
                 if answer.get("error"):
@@ -100,7 +94,7 @@ class Command:
         shown = line[:120].decode(errors="replace").strip()
         raise self._failure(f'answered {request["type"]} with {shown!r} in place of {{"{key}": ...}}')
 
-    def _ending(self) -> str:
+    def _describe_exit(self) -> str:
         assert self._process
         try:
             code = self._process.wait(2)
@@ -134,7 +128,7 @@ def split_command(line: str, windows: bool = os.name == "nt") -> list[str]:
     return list(lexer)
 
 
-def blueprint(settings: ReplaySettings) -> Blueprint:
+def make_spec(settings: ReplaySettings) -> RecognizerSpec:
     try:
         words = split_command(settings.recognizer.partition(":")[2])
     except ValueError as error:
@@ -144,10 +138,10 @@ def blueprint(settings: ReplaySettings) -> Blueprint:
     timeout_s = settings.options.get("timeout_s", TIMEOUT_S)
     if set(settings.options) - {"timeout_s"} or not isinstance(timeout_s, int | float) or not 0 < timeout_s < 1e6:
         raise TracekitError("A command's only --option is timeout_s=SECONDS. Put the rest among its arguments.")
-    # The program itself, or the script that an interpreter is given.
+    # The first two words cover both `./program` and `python script.py`.
     code = [quick_digest(Path(word)) for word in words[:2] if os.path.isfile(word)]
-    return Blueprint(
-        build=partial(Command, words, timeout_s),
+    return RecognizerSpec(
+        build=partial(CommandRecognizer, words, timeout_s),
         identity={"code": code},
         unchecked="the weights, data files and other code that the program loads",
     )

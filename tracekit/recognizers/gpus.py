@@ -1,4 +1,4 @@
-"""The CUDA devices that CTranslate2 and PyTorch can really use."""
+"""The CUDA devices that CTranslate2 and PyTorch can use."""
 
 import ctypes
 import sys
@@ -14,7 +14,7 @@ NO_CUBLAS = "faster-whisper needs cuBLAS 12 to use this machine's GPU: pip insta
 
 
 @cache
-def _present() -> int:
+def _device_count() -> int:
     import ctranslate2
 
     return ctranslate2.get_cuda_device_count()
@@ -22,7 +22,10 @@ def _present() -> int:
 
 @cache
 def _load_cublas() -> bool:
-    """CTranslate2 looks for it only at the first decode, and not in the wheel that provides it."""
+    """Load cuBLAS, and return whether that worked.
+
+    CTranslate2 would look for it only at the first decode, and never inside the wheel that provides it.
+    """
     wheels = [Path(entry, "nvidia/cublas/lib", CUBLAS) for entry in sys.path]
     for library in (CUBLAS, *filter(Path.exists, wheels)):
         with suppress(OSError):
@@ -32,22 +35,22 @@ def _load_cublas() -> bool:
 
 
 def count_gpus(device: str) -> int:
-    """For faster-whisper."""
-    count = _present() if device != "cpu" and _present() and _load_cublas() else 0
+    """How many GPUs faster-whisper will use, given `--device`. Raises if that is "cuda" and none is usable."""
+    count = _device_count() if device != "cpu" and _device_count() and _load_cublas() else 0
     if device == "cuda" and not count:
-        raise TracekitError(f"--device cuda: {NO_CUBLAS if _present() else 'no CUDA device was found'}.")
+        raise TracekitError(f"--device cuda: {NO_CUBLAS if _device_count() else 'no CUDA device was found'}.")
     return count
 
 
 def count_torch_gpus(device: str) -> int:
-    """For whisper-fast's partials. Imports torch only on a machine that has a GPU."""
-    if device == "cpu" or not _present():
+    """How many GPUs whisper-fast will use for its partials. Imports torch only on a machine that has a GPU."""
+    if device == "cpu" or not _device_count():
         return 0
     import torch
 
     return torch.cuda.device_count()
 
 
-def mention_unused_gpu(device: str) -> None:
-    if device == "auto" and _present() and not count_gpus(device):
+def warn_of_unused_gpu(device: str) -> None:
+    if device == "auto" and _device_count() and not count_gpus(device):
         log.warning("Full decodes run on the CPU. %s", NO_CUBLAS)

@@ -17,17 +17,18 @@ import numpy as np
 
 from tracekit.audio.decoding import SAMPLE_RATE, to_pcm
 from tracekit.errors import TracekitError, missing_extra
-from tracekit.recognizers.base import SECRET_NAME, Blueprint, ConnectionLost, ReplaySettings, Unusable
+from tracekit.recognizers.base import SECRET_NAME, ConnectionLost, RecognizerSpec, RecognizerUnusable, ReplaySettings
 from tracekit.text import join
 
-TURNS_AT_ONCE = 4  # Below the smallest plans' limits on connections.
-CONNECT_S = 1.0  # The wait for a plug-in that does not tell when it has connected.
+TURNS_AT_ONCE = 4  # Fewer connections than the services' cheapest plans allow.
+CONNECT_S = 1.0  # How long to wait for a plug-in that does not report when it has connected.
 SETTLE_S = 6.0  # Services finalize after up to 5 s of silence.
 CLOSE_S = 10.0
 SILENCE_S = 0.05
 
 
 def _without_keys(error: BaseException) -> str:
+    """The error as one line, with each secret from the environment replaced by the name of its variable."""
     message = str(error)
     for name, value in os.environ.items():
         if SECRET_NAME.search(name) and len(value) >= 4:
@@ -63,24 +64,24 @@ class Connection:
         from livekit.agents.utils import http_context
 
         self._loop, self._task = asyncio.get_running_loop(), asyncio.current_task()
-        self._loop.set_exception_handler(lambda *_: None)  # Whatever matters comes out of the stream.
+        self._loop.set_exception_handler(lambda *_: None)  # The stream itself raises the errors that matter.
         async with http_context.open(), make_stt() as stt:
             if not stt.capabilities.streaming:
                 raise ValueError("with these options it does not stream, so it has no partials")
             stt.on("metrics_collected", self._count_connection)
-            # Left to retry, a plug-in reconnects silently and the audio already sent is lost.
+            # With retries, a plug-in would reconnect silently and lose the audio that was already sent.
             arguments = {"conn_options": APIConnectOptions(max_retry=0)}
             async with stt.stream(**arguments, **{"language": language} if language else {}) as self._stream:
                 self._opened.put(None)
                 async for event in self._stream:
-                    self._note(event.type.value, event.alternatives[0].text if event.alternatives else "")
+                    self._record_event(event.type.value, event.alternatives[0].text if event.alternatives else "")
 
     def _count_connection(self, metrics: Any) -> None:
         if metrics.acquire_time:
             self.connections += 1
             self._connected.set()
 
-    def _note(self, kind: str, text: str) -> None:
+    def _record_event(self, kind: str, text: str) -> None:
         if kind == "final_transcript":
             self.committed, self.pending = join(self.committed, text), ""
         elif kind in ("interim_transcript", "preflight_transcript"):
@@ -91,32 +92,32 @@ class Connection:
             return
         self.arrivals.append((time.monotonic(), join(self.committed, self.pending), self.committed))
 
-    def _soon(self, action: Any, *arguments: object) -> None:
+    def _call_in_loop(self, action: Any, *arguments: object) -> None:
         with suppress(RuntimeError):  # The loop has ended, and `done` says why.
             self._loop.call_soon_threadsafe(action, *arguments)
 
     def push(self, samples: np.ndarray) -> None:
         from livekit.rtc import AudioFrame
 
-        self._soon(self._stream.push_frame, AudioFrame(to_pcm(samples), SAMPLE_RATE, 1, len(samples)))
+        self._call_in_loop(self._stream.push_frame, AudioFrame(to_pcm(samples), SAMPLE_RATE, 1, len(samples)))
 
     def end_input(self) -> None:
-        self._soon(self._stream.end_input)
+        self._call_in_loop(self._stream.end_input)
 
     def close(self) -> None:
         if not self.done.done() and self._task:
-            self._soon(self._task.cancel)
+            self._call_in_loop(self._task.cancel)
             wait([self.done], CLOSE_S)
 
 
-class LiveKit:
+class LiveKitRecognizer:
     """`feed` never waits. It returns the newest text if any has arrived since the last call."""
 
     def __init__(self, settings: ReplaySettings, worker: int = 0, threads: int = 1) -> None:
-        # Its log repeats errors with tracebacks, and some plug-ins' hold request headers.
+        # LiveKit's log repeats errors with tracebacks, and some plug-ins log request headers, which hold keys.
         logging.getLogger("livekit").addHandler(logging.NullHandler())
         logging.getLogger("livekit").propagate = False
-        self._provider, class_name = _names(settings)
+        self._provider, class_name = _provider_and_class(settings)
         plug_in = import_module(f"livekit.plugins.{self._provider}")  # Must be on the main thread.
         if not hasattr(plug_in, class_name):
             raise TracekitError(f"livekit-plugins-{self._provider} has no {class_name}.")
@@ -130,55 +131,56 @@ class LiveKit:
         if self._connection:
             self._connection.close()
         self._connection = Connection(self._make_stt, None if self._has_language else language)
-        self.arrivals, self.stable_text, self._told = self._connection.arrivals, "", 0
-        self._open()
+        self.arrivals, self.stable_text, self._arrivals_returned = self._connection.arrivals, "", 0
+        self._live_connection()
 
     def feed(self, samples: np.ndarray) -> str | None:
-        self._open().push(samples)
-        if self._told == (count := len(self.arrivals)):
+        self._live_connection().push(samples)
+        if self._arrivals_returned == (count := len(self.arrivals)):
             return None
-        self._told, (_, text, self.stable_text) = count, self.arrivals[count - 1]
+        self._arrivals_returned, (_, text, self.stable_text) = count, self.arrivals[count - 1]
         return text
 
     def finish(self) -> str:
-        # Once the input ends, plug-ins take a dropped connection for a goodbye. So await the words first.
+        # After the input ends, plug-ins treat a dropped connection as a normal close, which would lose words.
+        # So send silence until the pending words are final, and only then end the input.
         for _ in range(round(SETTLE_S / SILENCE_S)):
-            if not self._open().pending:
+            if not self._live_connection().pending:
                 break
-            self._open().push(np.zeros(round(SILENCE_S * SAMPLE_RATE), np.float32))
+            self._live_connection().push(np.zeros(round(SILENCE_S * SAMPLE_RATE), np.float32))
             time.sleep(SILENCE_S)
-        connection = self._open()
+        connection = self._live_connection()
         connection.end_input()
         if wait([connection.done], CLOSE_S).done and (error := connection.done.exception()):
-            raise self._explained(error) from None
+            raise self._translate_error(error) from None
         connection.close()
         if connection.pending:
             raise ConnectionLost(f"{self._provider} never finalized its last words")
         return connection.committed
 
-    def _open(self) -> Connection:
+    def _live_connection(self) -> Connection:
         connection = self._connection
         assert connection, "reset comes first"
         if connection.done.done():
-            raise self._explained(connection.done.exception() or ConnectionError("the stream ended early"))
+            raise self._translate_error(connection.done.exception() or ConnectionError("the stream ended early"))
         if connection.connections > 1:
             raise ConnectionLost("the plug-in connected anew in mid-turn")
         return connection
 
-    def _explained(self, error: BaseException) -> TracekitError:
+    def _translate_error(self, error: BaseException) -> TracekitError:
         from livekit.agents import APIError
 
         if getattr(error, "status_code", None) in (401, 403):
-            return Unusable(f"{self._provider} refused the key. Check the one in the environment.")
+            return RecognizerUnusable(f"{self._provider} refused the key. Check the one in the environment.")
         if isinstance(error, OSError) or (isinstance(error, APIError) and error.retryable):
             return ConnectionLost(_without_keys(error))
-        # Bad options or a missing key fail every turn. What the service refuses may be this turn's language.
-        kind = Unusable if isinstance(error, TypeError | ValueError) else TracekitError
+        # Bad options or a missing key fail every turn. Other refusals may concern only this turn, as its language does.
+        kind = RecognizerUnusable if isinstance(error, TypeError | ValueError) else TracekitError
         return kind(f"livekit:{self._provider} failed: {_without_keys(error)}.")
 
 
-def _names(settings: ReplaySettings) -> tuple[str, str]:
-    """`livekit:deepgram` is that plug-in's STT, and `livekit:deepgram.STTv2` another class of it."""
+def _provider_and_class(settings: ReplaySettings) -> tuple[str, str]:
+    """The provider and its class: `livekit:deepgram` means STT, and `livekit:deepgram.STTv2` means STTv2."""
     provider, _, class_name = settings.recognizer.partition(":")[2].partition(".")
     return provider.replace("-", "_"), class_name or "STT"
 
@@ -190,16 +192,16 @@ def _is_installed(module: str) -> bool:
         return False
 
 
-def blueprint(settings: ReplaySettings) -> Blueprint:
-    provider = _names(settings)[0]
+def make_spec(settings: ReplaySettings) -> RecognizerSpec:
+    provider = _provider_and_class(settings)[0]
     if not _is_installed("livekit.agents"):
         raise missing_extra(f"--recognizer {settings.recognizer}", "livekit")
     if not _is_installed(f"livekit.plugins.{provider}"):
         raise TracekitError(f"LiveKit's {provider} plug-in is missing. Run: pip install livekit-plugins-{provider}")
     if settings.pause_decode:
         raise TracekitError("--pause-decode cannot go with a hosted recognizer, which decides when it emits.")
-    return Blueprint(
-        build=partial(LiveKit, settings),
+    return RecognizerSpec(
+        build=partial(LiveKitRecognizer, settings),
         identity={"options": settings.options},
         libraries=("livekit-agents",),
         workers=TURNS_AT_ONCE,

@@ -7,27 +7,27 @@ import numpy as np
 
 from tracekit.audio.decoding import SAMPLE_RATE, to_pcm
 from tracekit.errors import TracekitError, missing_extra
-from tracekit.recognizers.base import Blueprint, ReplaySettings
+from tracekit.recognizers.base import RecognizerSpec, ReplaySettings
 
 
-class Sphinx:
+class SphinxRecognizer:
     def __init__(self, settings: ReplaySettings, worker: int = 0, threads: int = 1) -> None:
         from pocketsphinx import Decoder
 
         self._decoder = Decoder(**{"samprate": SAMPLE_RATE, "loglevel": "FATAL", **settings.options})
         self._english_only = "hmm" not in settings.options
-        self._speaking = False
+        self._in_turn = False
 
     def reset(self, language: str | None) -> None:
         if self._english_only and language not in (None, "en"):
             raise TracekitError(
                 f"PocketSphinx's model is English, not {language!r}. Give another with --option hmm=FOLDER."
             )
-        if self._speaking:
+        if self._in_turn:
             self._decoder.end_utt()
-        self._decoder.reinit_feat()  # It would carry the last turn's cepstral mean and noise level over.
+        self._decoder.reinit_feat()  # Otherwise the last turn's cepstral mean and noise level carry over.
         self._decoder.start_utt()
-        self._speaking = True
+        self._in_turn = True
 
     def feed(self, samples: np.ndarray) -> str | None:
         if len(samples):
@@ -36,15 +36,15 @@ class Sphinx:
         return None if hypothesis is None else hypothesis.hypstr
 
     def finish(self) -> str:
-        self._speaking = False
+        self._in_turn = False
         self._decoder.end_utt()
         hypothesis = self._decoder.hyp()
         return "" if hypothesis is None else hypothesis.hypstr
 
 
-def blueprint(settings: ReplaySettings) -> Blueprint:
+def make_spec(settings: ReplaySettings) -> RecognizerSpec:
     if not find_spec("pocketsphinx"):
         raise missing_extra("--recognizer pocketsphinx", "pocketsphinx")
-    return Blueprint(
-        build=partial(Sphinx, settings), identity={"options": settings.options}, libraries=("pocketsphinx",)
+    return RecognizerSpec(
+        build=partial(SphinxRecognizer, settings), identity={"options": settings.options}, libraries=("pocketsphinx",)
     )

@@ -21,17 +21,30 @@ from tracekit.util.progress import progress
 
 @dataclass(slots=True)
 class Plan:
+    """What a replay has to do.
+
+    Attributes:
+        corpus: The corpus's absolute path.
+        digests: The digest of each turn's input, by id.
+        to_replay: Turns that are new, or whose audio has changed.
+        updated: Stored traces whose audio is the same, with the corpus's new metadata.
+        superseded: The ids of stored turns that their changed recording no longer contains.
+        missing: The ids of stored turns whose recording the corpus no longer has.
+        failed: The reason for each turn that cannot be replayed, by id.
+        unchanged: How many turns need no replay.
+    """
+
     corpus: str
     digests: dict[str, str] = field(default_factory=dict)
     to_replay: list[Turn] = field(default_factory=list)
-    redescribed: list[Trace] = field(default_factory=list)  # Same sound; the corpus now says more of it.
-    superseded: list[str] = field(default_factory=list)  # Turns that a changed recording no longer has.
-    missing: list[str] = field(default_factory=list)  # Turns whose recording the corpus no longer has.
+    updated: list[Trace] = field(default_factory=list)
+    superseded: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)
     unchanged: int = 0
 
-    def described(self, trace: Trace, turn: Turn) -> Trace:
-        """The trace with what the corpus says of its turn."""
+    def with_metadata(self, trace: Trace, turn: Turn) -> Trace:
+        """The trace with the corpus's metadata for its turn, such as the speaker and the reference text."""
         facts = {name: getattr(turn, name) for name in ("speaker", "dialogue", "reference", "extra", "audio")}
         context = trace.context if turn.other_side else turn.context
         return replace(trace, corpus=self.corpus, input_digest=self.digests[turn.id], context=context, **facts)
@@ -41,12 +54,12 @@ class Plan:
 
 
 def in_shard(recording_id: str, shard: tuple[int, int] | None) -> bool:
-    """By id, so that a recording keeps its shard as the corpus grows."""
+    """Whether a recording belongs to shard I of N. Its id decides, so it keeps its shard as the corpus grows."""
     return shard is None or int(digest("shard", recording_id), 16) % shard[1] == shard[0]
 
 
 def _cut(recordings: Sequence[Turn], cutter: Cutter, limit: int | None) -> dict[str, list[Turn]]:
-    """Each recording's turns, until there are `limit`. One that cannot be cut stands for itself, with why."""
+    """Each recording's turns, until there are `limit`. A recording that cannot be cut is returned with a `problem`."""
 
     def cut(recording: Turn) -> list[Turn]:
         try:
@@ -70,7 +83,7 @@ def _cut(recordings: Sequence[Turn], cutter: Cutter, limit: int | None) -> dict[
 
 
 def _take_digests(plan: Plan, turns: list[Turn]) -> dict[str, Turn]:
-    """The turns whose sound is there, in the order in which it is quickest to read."""
+    """Add each turn's digest to the plan, and return the readable turns in file order, which is quickest to read."""
     digests, readable = InputDigests(), {}
     with progress("Checking audio", len(turns)) as advance:
         for turn in sorted(turns, key=lambda turn: (turn.audio.path, turn.audio.row or 0)):
@@ -90,7 +103,10 @@ def _recording_id(trace: Trace) -> str:
 
 
 def _is_superseded(trace: Trace, turns: dict[str, list[Turn]], run: Run) -> bool:
-    """Whether its recording now gives other turns. Cutting it in another way is refused: it may be a slip."""
+    """Whether the trace's recording is now cut into turns that do not include this one.
+
+    Raises if the cutting options have changed, since a forgotten flag would otherwise delete traces.
+    """
     now = turns.get(_recording_id(trace))
     if not now or now[0].problem:
         return False
@@ -125,7 +141,7 @@ def make_plan(
         run: The run to add to.
         corpus: Where the corpus is.
         whole: All of its recordings, by id.
-        cutter: Makes turns of the recordings.
+        cutter: Cuts the recordings into turns.
         limit: Plan for only this many turns.
         shard: Plan for only this share of the recordings.
         append: Whether the run may already hold another corpus.
@@ -147,23 +163,23 @@ def make_plan(
         elif ours and _is_superseded(trace, turns, run):
             plan.superseded.append(trace.id)
         elif turn:
-            same_sound = trace.input_digest == plan.digests[turn.id]
-            # The corpus has a new place, or is named in a new way: by its folder and then by its manifest.
-            if not ours and same_sound and (trace.audio == turn.audio or not Path(trace.corpus or "").exists()):
+            same_audio = trace.input_digest == plan.digests[turn.id]
+            # The corpus was moved, or is now named in another way, such as by its manifest in place of its folder.
+            if not ours and same_audio and (trace.audio == turn.audio or not Path(trace.corpus or "").exists()):
                 sources.note_moved(trace)
             elif not ours:
                 sources.note_collision(trace)
                 continue
             never_decoded = trace.is_silent and trace.stream_start_ms is None
-            if same_sound and (vad or not never_decoded):
-                if (described := plan.described(trace, waiting.pop(turn.id))) != trace:
-                    plan.redescribed.append(described)
+            if same_audio and (vad or not never_decoded):
+                if (current := plan.with_metadata(trace, waiting.pop(turn.id))) != trace:
+                    plan.updated.append(current)
                 plan.unchanged += 1
 
     sources.require_allowed(adds_turns=bool(recordings), append=append)
     for trace in absent:
-        if sources.has_moved(trace):  # It follows its corpus, so that the next replay still knows whose it is.
+        if sources.has_moved(trace):  # Store the new path, so that the next replay still finds it missing.
             plan.missing.append(trace.id)
-            plan.redescribed.append(replace(trace, corpus=plan.corpus))
+            plan.updated.append(replace(trace, corpus=plan.corpus))
     plan.to_replay = list(waiting.values())
     return plan

@@ -1,7 +1,7 @@
-"""Replay one turn. Local workers, shards and clusters all call `replay_turn`."""
+"""Replay one turn. Local workers, shards and Ray actors all run this same code."""
 
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,11 @@ from tracekit.audio.decoding import SAMPLE_RATE, SAMPLES_PER_MS, load_audio
 from tracekit.corpus.one_turn_checks import load_turn
 from tracekit.corpus.turn import Turn
 from tracekit.defaults import DELAY_MS, MAX_TEXT_CHARS
-from tracekit.errors import TracekitError
+from tracekit.errors import TracekitError, one_line
 from tracekit.languages import language_code
-from tracekit.recognizers.base import ConnectionLost, Recognizer, ReplaySettings
-from tracekit.recognizers.stable import Agreement
-from tracekit.replaying.language import turn_language
+from tracekit.recognizers.base import ConnectionLost, Recognizer, RecognizerUnusable, ReplaySettings
+from tracekit.recognizers.local_agreement import LocalAgreement
+from tracekit.replaying.language_detection import turn_language
 from tracekit.text import words
 from tracekit.traces import Clip, Message, Partial, Span, Trace
 
@@ -22,7 +22,18 @@ REAL_TIME_FRAME = 20 * SAMPLES_PER_MS
 CONNECTION_ATTEMPTS = 3
 
 
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """A turn could not be replayed. The others go on."""
+
+    reason: str
+
+
+Outcome = Trace | Failure | RecognizerUnusable  # What a worker sends back for a turn.
+
+
 def step_times(speech: tuple[Span, ...], end_ms: int, settings: ReplaySettings) -> list[int]:
+    """The times at which to ask for a partial: each step and, with `pause_decode`, shortly into each silence."""
     times = set(range(settings.step_ms, end_ms + 1, settings.step_ms))
     if settings.pause_decode and speech:
         silences = zip((span.end_ms for span in speech), [*(span.start_ms for span in speech[1:]), end_ms], strict=True)
@@ -35,11 +46,11 @@ def _checked(text: object) -> str:
         raise TracekitError(f"the recognizer returned {type(text).__name__} in place of text.")
     if len(text) > MAX_TEXT_CHARS:
         raise TracekitError(f"the recognizer returned {len(text):,} characters; the limit is {MAX_TEXT_CHARS:,}.")
-    return text.encode(errors="replace").decode()  # Half a character cannot be stored.
+    return text.encode(errors="replace").decode()  # A lone surrogate cannot be stored as UTF-8.
 
 
 def _stream(recognizer: Recognizer, samples: np.ndarray, times: list[int]) -> tuple[Partial, ...]:
-    partials, agreement, fed = [], Agreement(), 0
+    partials, agreement, fed = [], LocalAgreement(), 0
     for time_ms in times:
         # A copy, because a view would let a plug-in reach the audio that is still to come.
         text = recognizer.feed(samples[fed : time_ms * SAMPLES_PER_MS].copy())
@@ -47,12 +58,12 @@ def _stream(recognizer: Recognizer, samples: np.ndarray, times: list[int]) -> tu
         if text is not None:
             partials.append(Partial(time_ms, _checked(text), _checked(agreement.after(recognizer, text))))
     if fed < len(samples):
-        recognizer.feed(samples[fed:].copy())  # Less than a step: only the final hears it.
+        recognizer.feed(samples[fed:].copy())  # The rest is shorter than a step, so it counts only for the final.
     return tuple(partials)
 
 
 def _stream_in_real_time(recognizer: Any, samples: np.ndarray) -> tuple[Partial, ...]:
-    """Each frame goes when a microphone would have it. What arrives after the last is no partial."""
+    """Send each frame when a microphone would deliver it. Results that arrive after the last one are not partials."""
     started = time.monotonic()
     for first in range(0, len(samples), REAL_TIME_FRAME):
         frame = samples[first : first + REAL_TIME_FRAME].copy()
@@ -81,12 +92,13 @@ def _recognize(
 
 
 def _context(other_side: Clip, recognizer: Recognizer, language: str | None) -> tuple[Message, ...]:
+    """Transcribe what the agent said before the turn."""
     said = _recognize(recognizer, language, load_audio(other_side), [])[1].strip()
     return (Message("assistant", said),) if said else ()
 
 
 def replay_turn(turn: Turn, recognizer: Recognizer, settings: ReplaySettings) -> Trace:
-    """What the recognizer emits for the turn. The caller adds what the corpus says of it."""
+    """Feed one turn to the recognizer. The trace still lacks the corpus's metadata, such as the speaker."""
     samples, speech = load_turn(turn if settings.vad else replace(turn, speech=turn.speech or None))
     language = language_code(settings.language) or turn.language
     if settings.vad and not speech:
@@ -103,10 +115,20 @@ def replay_turn(turn: Turn, recognizer: Recognizer, settings: ReplaySettings) ->
         turn.id,
         partials,
         final,
-        # Words where the voice detector heard none: there was speech, at times that we do not know.
+        # If the recognizer found words where the VAD found no speech, the times of the speech are unknown.
         speech=None if not speech and words(final) else speech,
         language=language,
         context=context,
         stream_start_ms=getattr(recognizer, "stream_start_ms", None if speech else 0),
         cap_hits=getattr(recognizer, "cap_hits", 0),
     )
+
+
+def try_replay_turn(turn: Turn, recognizer: Recognizer, settings: ReplaySettings) -> Outcome:
+    """Like `replay_turn`, but errors are returned, so that a worker can send them to the main process."""
+    try:
+        return replay_turn(turn, recognizer, settings)
+    except RecognizerUnusable as error:
+        return error
+    except Exception as error:
+        return Failure(one_line(error))

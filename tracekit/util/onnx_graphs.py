@@ -1,4 +1,4 @@
-"""PyTorch modules as ONNX files, with int8 matrices if wanted, and sessions that run them."""
+"""Export PyTorch modules to ONNX, optionally quantized to int8, and open ONNX Runtime sessions."""
 
 import logging
 import warnings
@@ -12,7 +12,13 @@ BLOCK_SIZES = (64, 32, 16)
 
 
 def export_graph(module: Any, inputs: Sequence[tuple[str, Any, int | None]], outputs: Sequence[str]) -> Any:
-    """Trace a module that takes `*inputs`. Each is a name, an example and the axis whose length varies."""
+    """Trace a module into an ONNX model for `save_graph`.
+
+    Args:
+        module: A PyTorch module whose `forward` takes `*inputs`.
+        inputs: For each input its name, an example tensor, and the axis whose length varies, if any.
+        outputs: The names of the outputs. If empty, the exporter names them.
+    """
     import torch
 
     shapes = tuple({} if axis is None else {axis: torch.export.Dim.DYNAMIC} for _, _, axis in inputs)
@@ -32,11 +38,12 @@ def export_graph(module: Any, inputs: Sequence[tuple[str, Any, int | None]], out
 
 
 def save_graph(model: Any, path: Path, int8: bool) -> None:
+    """Write the model to `path` and its weights to `path`.data. With `int8`, weight matrices are quantized."""
     import onnx_ir as ir
     from onnx_ir.passes.common import RemoveUnusedNodesPass
 
     for node in list(model.graph):
-        node.metadata_props.clear()  # Stack traces, with the paths of the machine that exported.
+        node.metadata_props.clear()  # They hold stack traces, with paths of the exporting machine.
         if int8 and node.op_type == "MatMul":
             _quantize(model, node)
     RemoveUnusedNodesPass()(model)
@@ -44,7 +51,7 @@ def save_graph(model: Any, path: Path, int8: bool) -> None:
 
 
 def _constant_matrix(value: Any) -> np.ndarray | None:
-    """The right-hand side of a product, as outputs by inputs, if it is a weight."""
+    """A MatMul's second operand with the shape (outputs, inputs), or None if it is not a constant matrix."""
     if (producer := value.producer()) is not None and producer.op_type == "Transpose":
         weight = _constant_matrix(producer.inputs[0])
         return None if weight is None else weight.T
@@ -54,7 +61,7 @@ def _constant_matrix(value: Any) -> np.ndarray | None:
 
 
 def _quantize(model: Any, node: Any) -> None:
-    """Weights and activations get a scale per block, which loses far less than one per row or tensor."""
+    """Replace a MatMul by an int8 one with a scale per block, which loses far less than a scale per row or tensor."""
     import onnx_ir as ir
 
     weight = _constant_matrix(node.inputs[1])
@@ -75,11 +82,12 @@ def _quantize(model: Any, node: Any) -> None:
 
 
 def open_session(path: Path, threads: int) -> Any:
+    """An ONNX Runtime session for the model at `path`, on the CPU with that many threads."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
     options.log_severity_level = 3
-    options.enable_mem_pattern = False  # It keeps a plan for every shape that it sees, and ours keep changing.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # It crawls on a busy machine.
+    options.enable_mem_pattern = False  # It would keep a memory plan for every input shape, and ours keep changing.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Spinning is slow on a busy machine.
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])

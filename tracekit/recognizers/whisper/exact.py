@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from tracekit.errors import TracekitError, one_line
-from tracekit.recognizers.base import Blueprint, ReplaySettings
-from tracekit.recognizers.gpus import count_gpus, mention_unused_gpu
+from tracekit.recognizers.base import RecognizerSpec, ReplaySettings
+from tracekit.recognizers.gpus import count_gpus, warn_of_unused_gpu
 from tracekit.recognizers.whisper.model_files import ctranslate2_folder, source_folder, whisper_language
 from tracekit.recognizers.whisper.streaming import Decoded, WhisperStream, token_cap
 from tracekit.util.hub import model_digest
@@ -19,6 +19,8 @@ WORKERS_PER_GPU = 2
 
 
 class ExactDecoder:
+    """Transcribes with faster-whisper. It decodes the exact recognizer's partials, and the finals of both."""
+
     def __init__(self, folder: Path, settings: ReplaySettings, worker: int = 0, threads: int = 1) -> None:
         from faster_whisper import WhisperModel
 
@@ -45,7 +47,7 @@ class ExactDecoder:
 
     def options(self, samples: int, language: str) -> dict[str, Any]:
         """The arguments of `transcribe` for a prefix of that many samples."""
-        # CTranslate2 generates at most half of its maximum length, of which the prompt is part.
+        # CTranslate2 generates at most half of its maximum length, and that length includes the prompt.
         length = min(
             CONTEXT_TOKENS, max(2 * token_cap(samples, language), self._start_tokens + token_cap(samples, language))
         )
@@ -96,10 +98,10 @@ def _build(settings: ReplaySettings, worker: int, threads: int) -> WhisperStream
     return WhisperStream(decoder, final, settings.vad)
 
 
-def blueprint(settings: ReplaySettings) -> Blueprint:
+def make_spec(settings: ReplaySettings) -> RecognizerSpec:
     folders = [ctranslate2_folder(name) for name in (settings.model, settings.final_model) if name]
-    mention_unused_gpu(settings.device)
-    return Blueprint(
+    warn_of_unused_gpu(settings.device)
+    return RecognizerSpec(
         build=partial(_build, settings),
         identity=model_identity(settings),
         detects_language=True,

@@ -1,4 +1,4 @@
-"""From any name of a Whisper model to a folder that CTranslate2 loads."""
+"""Find a Whisper model's files, convert them for CTranslate2, and look up its language codes."""
 
 import json
 from collections.abc import Callable
@@ -52,7 +52,7 @@ def _convert(source: Path, name: str, target: Path) -> None:
 
 
 def source_folder(name: str) -> Path:
-    """The files behind a faster-whisper name such as `small.en`, a repository or a folder."""
+    """The model's own files. `name` is a faster-whisper name such as `small.en`, a repository or a folder."""
     if "/" not in name and not Path(name).is_dir():
         from faster_whisper.utils import _MODELS
 
@@ -61,6 +61,7 @@ def source_folder(name: str) -> Path:
 
 
 def ctranslate2_folder(name: str) -> Path:
+    """The model in the form that faster-whisper loads. A transformers checkpoint is converted once and cached."""
     folder = source_folder(name)
     if (folder / "model.bin").exists():
         return folder

@@ -1,4 +1,4 @@
-"""Whisper as a streaming recognizer: the voice gate, the token cap and turns past 30 s."""
+"""Whisper as a streaming recognizer: waiting for speech, limiting tokens, and handling turns longer than 30 s."""
 
 from itertools import pairwise
 from typing import NamedTuple, Protocol
@@ -14,13 +14,13 @@ from tracekit.text import join
 WINDOW_MS = 30_000
 LEAD_IN_MS = 300  # Silero notices a soft first sound late.
 SHORTEST_COMMIT_MS = 10_000
-LANGUAGE_SETTLES_MS = 3000
+LANGUAGE_SETTLES_MS = 3000  # A language detected on this much audio is kept for the rest of the turn.
 MOST_TOKENS = 224  # Whisper's own limit for one window.
 
 
 class Decoded(NamedTuple):
     text: str
-    capped: bool
+    capped: bool  # Whether decoding stopped at `token_cap`.
 
 
 class Decoder(Protocol):
@@ -28,7 +28,7 @@ class Decoder(Protocol):
         """Transcribe up to 30 s in at most `token_cap` tokens."""
 
     def reset(self) -> None:
-        """The next samples do not continue the last ones."""
+        """Forget earlier calls, because the next audio does not continue theirs."""
 
 
 class FinalDecoder(Decoder, Protocol):
@@ -36,12 +36,21 @@ class FinalDecoder(Decoder, Protocol):
 
 
 def token_cap(samples: int, language: str) -> int:
-    """More tokens than anyone says in that time. Whisper spells other languages in smaller pieces."""
+    """The most tokens to decode for that many samples, which stops Whisper when it loops.
+
+    It is more than anyone says in that time. Languages other than English need more tokens for each word.
+    """
     return min(MOST_TOKENS, 16 + (10 if language == "en" else 24) * samples // SAMPLE_RATE)
 
 
 class WhisperStream:
-    """Decodes the audio so far at every `feed`. `final` decodes the finished turn."""
+    """A recognizer that decodes all the audio so far at every `feed`.
+
+    Args:
+        partial: Decodes the partials.
+        final: Decodes the finished turn, and detects the language.
+        vad: Whether to start decoding only when the VAD finds speech.
+    """
 
     def __init__(self, partial: Decoder, final: FinalDecoder, vad: bool = True) -> None:
         self._partial, self._final, self._vad = partial, final, vad
@@ -61,7 +70,7 @@ class WhisperStream:
     def feed(self, samples: np.ndarray) -> str | None:
         self._voice.feed(samples)
         self._window = np.concatenate([self._window, samples], dtype=np.float32)
-        self._gate()
+        self._open_at_speech()
         while self._open and len(self._window) > WINDOW_MS * SAMPLES_PER_MS:
             self._commit(self._cut_ms())
         if not self._open:
@@ -72,8 +81,8 @@ class WhisperStream:
         last = self._decode(self._final, self._window) if self._open else ""
         return join(self._committed_final, last)
 
-    def _gate(self) -> None:
-        """Open just before the next speech. Whisper invents words for a window of silence."""
+    def _open_at_speech(self) -> None:
+        """Drop the silence before the next speech, for which Whisper would invent words, and then start decoding."""
         if self._open:
             return
         starts = [span.start_ms for span in self._voice.spans if span.end_ms > self._start_ms]
@@ -89,7 +98,7 @@ class WhisperStream:
             self._start_ms = time_ms
 
     def _cut_ms(self) -> int:
-        """The middle of the window's last pause, else its least speech-like frame."""
+        """Where to cut a full window: the middle of its last pause or, with no pause, its least speech-like frame."""
         earliest, latest = self._start_ms + SHORTEST_COMMIT_MS, self._start_ms + WINDOW_MS
         edges = [edge for span in self._voice.spans for edge in span if self._start_ms < edge]
         ends = {span.end_ms for span in self._voice.spans}
@@ -101,13 +110,14 @@ class WhisperStream:
         return (first + int(np.argmin(self._voice.probabilities[first : latest // FRAME_MS]))) * FRAME_MS
 
     def _commit(self, cut_ms: int) -> None:
+        """Decode the audio before the cut for the last time, keep its text and drop it from the window."""
         samples = self._window[: (cut_ms - self._start_ms) * SAMPLES_PER_MS]
         self._committed = join(self._committed, self._decode(self._partial, samples))
         self._committed_final = join(self._committed_final, self._decode(self._final, samples))
         self._partial.reset()
         self._drop_before(cut_ms)
         self._open = not self._vad
-        self._gate()
+        self._open_at_speech()
 
     def _decode(self, decoder: Decoder, samples: np.ndarray) -> str:
         if not len(samples):

@@ -1,4 +1,4 @@
-"""Measure what a Whisper model makes of its padding. Done once per model."""
+"""Measure the attention keys and values of a Whisper model's padding. This is done once per model."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from tracekit.audio.decoding import SAMPLE_RATE, load_audio
 from tracekit.audio.log_mel import HOP
-from tracekit.recognizers.whisper.fast.features import POSITIONS, GrowingMel
+from tracekit.recognizers.whisper.fast.growing_mel import POSITIONS, GrowingMel
 from tracekit.recognizers.whisper.fast.network import load_whisper
 from tracekit.recognizers.whisper.fast.padding import CENTRES, POOL_STARTS
 from tracekit.traces import Clip
@@ -23,7 +23,8 @@ KMEANS_ROUNDS = 5
 
 def _clips() -> Iterator[np.ndarray]:
     """Short stretches of the packaged speech, at several levels and with room noise."""
-    speech, random, start = (load_audio(Clip(str(sample_folder() / "calibration.opus"))), np.random.default_rng(0), 0)
+    speech = load_audio(Clip(str(sample_folder() / "calibration.opus")))
+    random, start = np.random.default_rng(0), 0
     for index, seconds in enumerate(CLIP_SECONDS):
         clip = np.roll(speech, -start)[: int(seconds * SAMPLE_RATE)]
         noise = random.normal(0, speech.std() * NOISES[index % len(NOISES)], len(clip))
@@ -57,10 +58,10 @@ def _measure(whisper: Any, tokens: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _pool(memory: Tensor, moment: Tensor) -> tuple[Tensor, Tensor]:
-    """Each head's keys and values as cluster means, and the clusters' sizes.
+    """Cluster each head's keys by k-means. Return the clusters' mean keys and values, and their sizes.
 
-    Keys are close when real queries score them alike. Centres start far apart,
-    so that the few keys that draw most attention stay on their own.
+    Two keys count as close when real queries give them similar scores. The first centres are chosen far apart,
+    so that the few keys that draw most attention get clusters of their own.
     """
     points = memory[0] @ torch.linalg.cholesky(moment + 1e-4 * moment.amax() * torch.eye(moment.shape[-1]).to(moment))
     points = points - points.mean(dim=1, keepdim=True)
@@ -79,6 +80,7 @@ def _pool(memory: Tensor, moment: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def calibrate(source: Path, target: Path, device: str = "cpu") -> None:
+    """Measure the transformers checkpoint in `source`, and write the arrays that `Padding` reads into `target`."""
     from transformers import AutoTokenizer
 
     whisper = load_whisper(source).to(device)

@@ -12,7 +12,7 @@ Part = Callable[..., list[Any]]
 
 
 class Engine(NamedTuple):
-    """The parts of `network`. They take NumPy arrays or their own outputs, and the head returns NumPy."""
+    """The parts of `network` as functions. Each takes NumPy arrays or a part's outputs. The head returns NumPy."""
 
     encoder: Part
     decoder: Part

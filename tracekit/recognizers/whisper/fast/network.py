@@ -1,6 +1,6 @@
 """Whisper's encoder and decoder for one stream, with the padding's keys and values passed in.
 
-Keys are (heads, width, positions) and values (heads, positions, width): as the products read them.
+Keys have the shape (heads, width, positions) and values (heads, positions, width), so attention transposes neither.
 This one definition runs under PyTorch to calibrate and on CUDA, and is exported to ONNX for the CPU.
 """
 
@@ -42,7 +42,11 @@ class Encoder(nn.Module):
         self.cross = nn.ModuleList(layer.encoder_attn for layer in whisper.model.decoder.layers)
 
     def forward(self, *inputs: Tensor) -> list[Tensor]:
-        """From the log-mel and each attention's padding (keys, values, bias) to the same for the decoder."""
+        """Encode the audio.
+
+        The inputs are the log-mel, and then the padding's keys, values and bias for each attention layer.
+        The outputs are the keys, values and bias for each of the decoder's cross-attention layers.
+        """
         mel, padding = inputs[0], [inputs[index : index + 3] for index in range(1, len(inputs), 3)]
         x = gelu(self.encoder.conv2(gelu(self.encoder.conv1(mel[None]))))[0].T
         x = x + self.encoder.embed_positions(torch.arange(x.shape[0], device=x.device))
@@ -63,7 +67,11 @@ class Decoder(nn.Module):
         self.decoder = whisper.model.decoder
 
     def forward(self, *inputs: Tensor) -> list[Tensor]:
-        """From new tokens, the encoder's output and the past (keys, values) to their states and the new past."""
+        """Decode new tokens.
+
+        The inputs are the tokens, the encoder's outputs, and each layer's cached keys and values.
+        The outputs are the tokens' hidden states and the extended cache.
+        """
         count = len(self.decoder.layers)
         tokens, heard, past = inputs[0], inputs[1 : 1 + 3 * count], inputs[1 + 3 * count :]
         columns = torch.arange(past[1].shape[1] + tokens.shape[0], device=tokens.device)
@@ -81,7 +89,10 @@ class Decoder(nn.Module):
 
 
 class Head(nn.Module):
-    """Apart from the decoder, as it costs more than the layers and is not needed past a draft's first mistake."""
+    """The projection to the vocabulary.
+
+    It is separate because it costs more than the decoder's layers, and is not needed after a draft's first mistake.
+    """
 
     def __init__(self, whisper: Any) -> None:
         super().__init__()

@@ -4,16 +4,16 @@ from pathlib import Path
 
 import numpy as np
 
-from tracekit.recognizers.whisper.fast.features import POSITIONS
+from tracekit.recognizers.whisper.fast.growing_mel import POSITIONS
 
-CENTRES = 48
-POOL_EVERY = 50
+CENTRES = 48  # Clusters for each attention head.
+POOL_EVERY = 50  # The padding is clustered from every 50th position on, once for each second of audio.
 POOL_STARTS = range(POOL_EVERY, POSITIONS, POOL_EVERY)
 
 
 class Padding:
     def __init__(self, folder: Path) -> None:
-        # Mapped, so that workers share one copy and short turns read only their part of it.
+        # Memory-mapped, so that workers share one copy and short turns read only their part of it.
         self._means, self._pooled, self._sizes = (
             np.load(folder / f"{name}.npy", mmap_mode="r").view(np.ndarray) for name in ("means", "pooled", "sizes")
         )
@@ -21,7 +21,8 @@ class Padding:
     def after(self, live: int) -> list[np.ndarray]:
         """Keys, values and bias of each attention for the positions from `live` on.
 
-        The nearest stand singly. The rest are pooled, and the bias gives a cluster the weight of its members.
+        Positions up to the next of POOL_STARTS are given one by one, and the rest as clusters. The bias is the
+        logarithm of a cluster's size, so that it draws as much attention as its members would.
         """
         pool = -(-live // POOL_EVERY) - 1
         memory = self._means[..., live : (pool + 1) * POOL_EVERY, :]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tracekit import defaults
 from tracekit.errors import TracekitError, require_choice
-from tracekit.recognizers.base import Blueprint, ReplaySettings
+from tracekit.recognizers.base import RecognizerSpec, ReplaySettings
 from tracekit.recognizers.gpus import count_torch_gpus
 from tracekit.recognizers.whisper import exact as whisper
 from tracekit.recognizers.whisper.fast.decoder import FastDecoder
@@ -19,7 +19,7 @@ from tracekit.util.machine import count_cores
 from tracekit.util.progress import log
 
 MOST_STREAMS_PER_GPU = 8
-METHOD = 1  # Raise it when calibration or the network changes the text: caches and runs then know.
+METHOD = 1  # Raise it when a change to the calibration or network alters the text, to invalidate caches and runs.
 
 
 def _source(model: str) -> Path:
@@ -31,7 +31,7 @@ def _source(model: str) -> Path:
 
 
 def _prepare(settings: ReplaySettings) -> tuple[Path, Path | None]:
-    """The cached calibration and, for a CPU, the cached ONNX files."""
+    """The folders of the calibration and, on a CPU, of the ONNX files. Both are made on first use and cached."""
     source, on_gpu = _source(settings.model), count_torch_gpus(settings.device) > 0
 
     def calibrate(target: Path) -> None:
@@ -41,10 +41,10 @@ def _prepare(settings: ReplaySettings) -> tuple[Path, Path | None]:
         calibrate(source, target, "cuda" if on_gpu else "cpu")
 
     def export(target: Path) -> None:
-        from tracekit.recognizers.whisper.fast.export import export
+        from tracekit.recognizers.whisper.fast.onnx_files import write_onnx_files
 
         log.info("Compiling %s for this CPU. This happens once.", settings.model)
-        export(source, target, int8=kind == "int8")
+        write_onnx_files(source, target, int8=kind == "int8")
 
     padding, kind = derived_folder(f"padding-{METHOD}", source, calibrate), whisper.compute_type(settings)
     if on_gpu:
@@ -76,7 +76,22 @@ def whisper_fast(
     device: str = "auto",
     threads: int = 1,
 ) -> WhisperStream:
-    """The recognizer that `replay --recognizer whisper-fast` runs, with `reset`, `feed` and `finish`."""
+    """Build the recognizer that `replay --recognizer whisper-fast` runs, for use in an app.
+
+    The first call for a model calibrates and exports it, and later calls load that from the cache.
+
+    Args:
+        model: A Whisper checkpoint in the transformers format, as a Hugging Face repository or a folder.
+        final_model: Another Whisper model for the final transcript. Default: `model`.
+        prompt: Whisper's initial prompt.
+        vad: Whether to start decoding only when the VAD finds speech.
+        device: "auto", "cpu" or "cuda".
+        threads: How many CPU threads a decode may use.
+
+    Returns:
+        A recognizer for one stream. Call `reset(language)` before each turn, `feed(samples)` with 16 kHz mono
+        float32 audio to get the text so far (None until speech begins), and `finish()` for the final transcript.
+    """
     return _build(ReplaySettings("whisper-fast", model, final_model, prompt=prompt, vad=vad, device=device), 0, threads)
 
 
@@ -86,11 +101,11 @@ def _streams_per_gpu(worker_bytes: int) -> int:
     return max(1, min(MOST_STREAMS_PER_GPU, torch.cuda.mem_get_info()[0] // (2 * worker_bytes)))
 
 
-def blueprint(settings: ReplaySettings) -> Blueprint:
+def make_spec(settings: ReplaySettings) -> RecognizerSpec:
     if settings.beam_size != 1:
         raise TracekitError("whisper-fast decodes greedily. For --beam-size, use --recognizer whisper.")
     _prepare(settings)
-    exact, gpus = whisper.blueprint(settings), count_torch_gpus(settings.device)
+    exact, gpus = whisper.make_spec(settings), count_torch_gpus(settings.device)
     # One stream leaves a GPU mostly idle, so it takes as many as its memory and the cores allow.
     workers = min(count_cores(), gpus * _streams_per_gpu(exact.worker_bytes)) if gpus else None
     return replace(

@@ -9,7 +9,8 @@ from tracekit.recognizers.whisper.fast.network import Decoder, Encoder, Head, lo
 from tracekit.util.onnx_graphs import export_graph, save_graph
 
 
-def export(source: Path, target: Path, int8: bool) -> None:
+def write_onnx_files(source: Path, target: Path, int8: bool) -> None:
+    """Export the checkpoint in `source` to encoder.onnx, decoder.onnx and head.onnx in `target`."""
     whisper = load_whisper(source)
     config = whisper.config
     heads, width = config.decoder_attention_heads, config.d_model // config.decoder_attention_heads

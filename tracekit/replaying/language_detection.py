@@ -1,7 +1,7 @@
-"""The language of turns that nobody labelled.
+"""Detect the language of turns for which neither the user nor the corpus gives one.
 
-This stands in for the language that a live app is told, so it may hear the whole turn. Alone, a short
-or accented turn is often misjudged, so the rest of the corpus has a say.
+A live app is told its language in advance, so detection may use the whole turn without leaking the future.
+Whisper often misjudges a short or accented turn, so the main language of the corpus is preferred.
 """
 
 from collections import defaultdict
@@ -22,8 +22,8 @@ from tracekit.traces import Clip, Span
 from tracekit.util.files import digest
 
 SAMPLED_TURNS = 12
-OPENING_BLOCKS = 12  # Two minutes. A recording that is yet to be cut may last hours.
-SURE, RULED_OUT = 0.95, 0.01
+OPENING_BLOCKS = 12  # Only the first two minutes are read, since an uncut recording may last hours.
+SURE, RULED_OUT = 0.95, 0.01  # Probabilities at which a turn's own detection overrides the main language.
 
 
 def _probabilities(recognizer: Any, samples: np.ndarray, speech: Sequence[Span]) -> dict[str, float]:
@@ -32,8 +32,9 @@ def _probabilities(recognizer: Any, samples: np.ndarray, speech: Sequence[Span])
 
 
 def sample_turns(turns: Sequence[Turn]) -> list[Turn]:
+    """A repeatable sample of the turns, on which to detect the main language."""
     present = [turn for turn in turns if not turn.problem and Path(turn.audio.path).is_file()]
-    # Drawn by size, so that neither the files' names nor their order matter.
+    # Ordered by a hash of the file's size, so that neither the files' names nor their order matter.
     present.sort(key=lambda turn: digest(Path(turn.audio.path).stat().st_size, turn.audio[1:]))
     return present[:SAMPLED_TURNS]
 
@@ -47,7 +48,7 @@ def main_language(sample: Sequence[Turn], recognizer: Any) -> str | None:
     """The language that a sample of the corpus is mostly in, if it is twice as likely as the next."""
     totals: dict[str, float] = defaultdict(float)
     for turn in sample:
-        with suppress(TracekitError):  # It is reported when its turn to be replayed comes.
+        with suppress(TracekitError):  # Unreadable audio is reported later, when that turn is replayed.
             if speech := find_speech(samples := _opening(turn.audio)):
                 for language, probability in _probabilities(recognizer, samples, speech).items():
                     totals[language] += probability
@@ -56,7 +57,7 @@ def main_language(sample: Sequence[Turn], recognizer: Any) -> str | None:
 
 
 def turn_language(recognizer: Any, samples: np.ndarray, speech: Sequence[Span], main: str | None) -> str:
-    """The corpus's main language, unless this turn is plainly in another."""
+    """The corpus's main language, unless this turn is clearly in another one."""
     probabilities = _probabilities(recognizer, samples, speech)
     best = max(probabilities, key=lambda language: probabilities[language])
     return main if main and probabilities[best] < SURE and probabilities[main] >= RULED_OUT else best

@@ -1,7 +1,8 @@
-"""Workers on this machine.
+"""Workers on this machine, each a plain subprocess that runs `worker_process`.
 
-They are plain subprocesses: multiprocessing would run the caller's script again in each,
-and its pools do not tell which job a dead worker held.
+The usual process pools do not fit. Those of multiprocessing run the caller's script again in each worker, and
+cannot give each worker the environment that it needs before NumPy loads. loky's workers outlive a parent that is
+killed, and import modules from the current folder in place of the standard library's.
 """
 
 import os
@@ -17,26 +18,27 @@ from typing import Any
 import psutil
 
 from tracekit.corpus.turn import Turn
-from tracekit.recognizers.base import Blueprint, ReplaySettings, Unusable, find_blueprint
-from tracekit.recognizers.command import kill_children
-from tracekit.replaying.language import main_language
+from tracekit.recognizers.base import RecognizerSpec, ReplaySettings
+from tracekit.recognizers.registry import find_recognizer
+from tracekit.replaying.language_detection import main_language
 from tracekit.replaying.pool import Results, WorkerDied, run_workers
-from tracekit.traces import Trace
+from tracekit.replaying.replay_turn import Outcome
 from tracekit.util.machine import count_cores
+from tracekit.util.processes import kill_children
 
 
 def worker_environment(threads: int) -> dict[str, str]:
-    """The variables that a worker needs, here or on a cluster."""
+    """The environment variables for a worker with that many threads, on this machine or on a cluster."""
     blas = os.environ.get("OPENBLAS_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS") or str(count_cores())
     return {
         "OMP_NUM_THREADS": str(threads),
         "MKL_NUM_THREADS": str(threads),
-        "OMP_WAIT_POLICY": "passive",  # Threads that spin for each other crawl once anything else wants a core.
-        # NumPy's threads decide the last bits of faster-whisper's log-mel, and int8 makes other words of those.
-        # So every worker has as many as this process, whatever its share of the cores, and they sleep when idle.
+        "OMP_WAIT_POLICY": "passive",  # Threads that busy-wait become very slow when the cores are shared.
+        # NumPy's thread count affects the last bits of faster-whisper's log-mel, which with int8 can change a word.
+        # So every worker gets this process's count, whatever its share of the cores. The threads sleep when idle.
         "OPENBLAS_NUM_THREADS": blas,
         "OPENBLAS_THREAD_TIMEOUT": "4",
-        # Otherwise glibc hands Whisper's buffers back after every layer, and page faults take a third of the time.
+        # Otherwise glibc frees Whisper's buffers after every layer, and page faults take a third of the time.
         "MALLOC_MMAP_THRESHOLD_": str(2**30),
         "MALLOC_TRIM_THRESHOLD_": str(2**30),
         "MALLOC_ARENA_MAX": "1",  # Other arenas cannot keep a buffer of over 64 MB.
@@ -44,8 +46,10 @@ def worker_environment(threads: int) -> dict[str, str]:
 
 
 class LocalWorker:
-    def __init__(self, blueprint: Blueprint, settings: ReplaySettings, number: int, threads: int) -> None:
-        self._set_up = pickle.dumps((blueprint.build, settings, number, threads))
+    """The main process's handle on one worker process."""
+
+    def __init__(self, spec: RecognizerSpec, settings: ReplaySettings, number: int, threads: int) -> None:
+        self._set_up = pickle.dumps((spec.build, settings, number, threads))
         self._environment = os.environ | worker_environment(threads)
         self._process: subprocess.Popen[bytes] | None = None
         self._stopped, self._starting = False, threading.Lock()
@@ -55,15 +59,15 @@ class LocalWorker:
             if self._stopped:
                 return "replay is over."
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "tracekit.replaying.worker"],
+                [sys.executable, "-P", "-m", "tracekit.replaying.worker_process"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=self._environment,
-                start_new_session=True,  # Ctrl-C is for the parent, which stores what is done and stops us.
+                start_new_session=True,  # Only the parent gets Ctrl-C. It stores what is done and stops the workers.
             )
         return self._ask(sys.path, self._set_up)
 
-    def replay(self, turn: Turn) -> Trace | str | Unusable:
+    def replay(self, turn: Turn) -> Outcome:
         return self._ask(turn)
 
     def _ask(self, *messages: object) -> Any:
@@ -96,19 +100,21 @@ class LocalWorker:
         self._kill()
 
 
-class ThisMachine:
+class LocalMachine:
+    """The backend that runs workers on this machine."""
+
     def __init__(self, settings: ReplaySettings, workers: int | None) -> None:
-        self.blueprint, self._workers = find_blueprint(settings), workers
+        self.spec, self._workers = find_recognizer(settings), workers
 
     def main_language(self, sample: Sequence[Turn]) -> str | None:
-        return main_language(sample, self.blueprint.build(0, count_cores()))
+        return main_language(sample, self.spec.build(0, count_cores()))
 
     def replay(self, turns: Sequence[Turn], settings: ReplaySettings) -> Results:
         """By default one worker per core, as far as memory allows. Spare cores become threads."""
-        fitting = max(1, psutil.virtual_memory().available // self.blueprint.worker_bytes)
-        count = min(self._workers or self.blueprint.workers or min(count_cores(), fitting), len(turns))
+        fitting = max(1, psutil.virtual_memory().available // self.spec.worker_bytes)
+        count = min(self._workers or self.spec.workers or min(count_cores(), fitting), len(turns))
         threads = max(1, count_cores() // count)
-        workers = [LocalWorker(self.blueprint, settings, number, threads) for number in range(count)]
+        workers = [LocalWorker(self.spec, settings, number, threads) for number in range(count)]
         return run_workers(turns, workers, tries=1)
 
     def close(self) -> None:

@@ -13,20 +13,20 @@ from urllib.parse import urlsplit
 
 from tracekit.corpus.turn import Turn
 from tracekit.errors import TracekitError, missing_extra, one_line
-from tracekit.recognizers.base import Blueprint, ReplaySettings, Unusable, find_blueprint
+from tracekit.recognizers.base import RecognizerSpec, ReplaySettings
+from tracekit.recognizers.registry import find_recognizer
 from tracekit.recognizers.whisper.exact import WORKERS_PER_GPU
-from tracekit.replaying.language import main_language
-from tracekit.replaying.local import worker_environment
+from tracekit.replaying.language_detection import main_language
+from tracekit.replaying.local_machine import worker_environment
 from tracekit.replaying.pool import Results, WorkerDied, run_workers
-from tracekit.replaying.worker import attempt
-from tracekit.traces import Trace
+from tracekit.replaying.replay_turn import Outcome, try_replay_turn
 
-TRIES = 2  # A node that is taken away is no fault of the turn's.
+TRIES = 2  # A worker may die because its node was removed, so its turn gets a second try.
 CONNECT_S = 10
 
 
 def _require_listener(address: str) -> None:
-    """Ray itself keeps trying a wrong address for many minutes."""
+    """Raise if nothing listens at the address. Ray itself would keep trying for many minutes."""
     if address != "auto":
         place = urlsplit(address if "://" in address else f"//{address}")
         if not place.port:
@@ -35,24 +35,24 @@ def _require_listener(address: str) -> None:
 
 
 class Actor:
-    """Lives on a node. It finds the model there, since the head may have neither a GPU nor the same cache."""
+    """Runs on a node, and looks for the model there, since the head may have neither a GPU nor the same cache."""
 
     def __init__(self, folder: str) -> None:
         with suppress(OSError):
-            os.chdir(folder)  # Plug-ins and relative paths, on a shared file system.
+            os.chdir(folder)  # On a shared file system, plug-ins and relative paths then work as on the head.
 
-    def describe(self, settings: ReplaySettings) -> Blueprint | str:
+    def describe(self, settings: ReplaySettings) -> RecognizerSpec | str:
         try:
-            return find_blueprint(settings)
+            return find_recognizer(settings)
         except Exception as error:
             return one_line(error)
 
     def build(self, settings: ReplaySettings, identity: dict[str, Any]) -> str | None:
         try:
-            blueprint = find_blueprint(settings)
-            if differing := [name for name, value in blueprint.identity.items() if identity.get(name) != value]:
+            spec = find_recognizer(settings)
+            if differing := [name for name, value in spec.identity.items() if identity.get(name) != value]:
                 return f"the nodes differ in {', '.join(differing)}."
-            self.settings, self.recognizer = settings, blueprint.build(0, 1)
+            self.settings, self.recognizer = settings, spec.build(0, 1)
         except Exception as error:
             return one_line(error)
         return None
@@ -60,12 +60,14 @@ class Actor:
     def main_language(self, sample: Sequence[Turn]) -> str | None:
         return main_language(sample, self.recognizer)
 
-    def replay(self, turn: Turn) -> Trace | str | Unusable:
-        return attempt(turn, self.recognizer, self.settings)
+    def replay(self, turn: Turn) -> Outcome:
+        return try_replay_turn(turn, self.recognizer, self.settings)
 
 
 class RayWorker:
-    def __init__(self, cluster: "Cluster", settings: ReplaySettings) -> None:
+    """The main process's handle on one actor."""
+
+    def __init__(self, cluster: "RayCluster", settings: ReplaySettings) -> None:
         self._cluster, self._settings = cluster, settings
         self._actor: Any = None
         self._stopped, self._starting = False, threading.Lock()
@@ -84,9 +86,9 @@ class RayWorker:
             raise WorkerDied(f"the worker died ({one_line(error)[:200]}).") from None
 
     def start(self) -> str | None:
-        return self.call("build", self._settings, dict(self._cluster.blueprint.identity))
+        return self.call("build", self._settings, dict(self._cluster.spec.identity))
 
-    def replay(self, turn: Turn) -> Trace | str | Unusable:
+    def replay(self, turn: Turn) -> Outcome:
         return self.call("replay", turn)
 
     def _kill(self) -> None:
@@ -100,8 +102,8 @@ class RayWorker:
         self._kill()
 
 
-class Cluster:
-    """By default a worker per CPU, or two per GPU where the recognizer is to run on them."""
+class RayCluster:
+    """The backend that runs workers on Ray: by default one per CPU, or two per GPU if the recognizer uses GPUs."""
 
     def __init__(self, address: str, settings: ReplaySettings, workers: int | None) -> None:
         try:
@@ -118,13 +120,13 @@ class Cluster:
                 except Exception as error:
                     raise TracekitError(f"Cannot join Ray at {address} ({one_line(error)[:200]}).") from error
                 stack.callback(ray.shutdown)
-            self._size(settings, workers)
-            self.blueprint: Blueprint = self._ask_one("describe", settings)
-            if isinstance(self.blueprint, str):
-                raise TracekitError(self.blueprint)
-            self._leave = stack.pop_all()
+            self._choose_resources(settings, workers)
+            self.spec: RecognizerSpec = self._call_on_one_actor("describe", settings)
+            if isinstance(self.spec, str):
+                raise TracekitError(self.spec)
+            self._disconnect = stack.pop_all()
 
-    def _size(self, settings: ReplaySettings, workers: int | None) -> None:
+    def _choose_resources(self, settings: ReplaySettings, workers: int | None) -> None:
         resources = self.ray.cluster_resources()
         wants_gpus = settings.device == "cuda" or (settings.device, settings.recognizer) == ("auto", "whisper")
         gpus = int(resources.get("GPU", 0)) if wants_gpus else 0
@@ -132,13 +134,13 @@ class Cluster:
             raise TracekitError("--device cuda was asked for, and the Ray cluster has no GPU.")
         self._workers = workers
         self._capacity = WORKERS_PER_GPU * gpus or max(1, int(resources.get("CPU", 0)))
-        # Rounded down to what Ray counts in, so that the shares of one GPU never add up to more than it.
+        # Ray counts in ten-thousandths. Rounding down keeps the shares of one GPU from adding up to more than 1.
         share = 10_000 // math.ceil((workers or self._capacity) / gpus) / 10_000 if gpus else 0
         self.actors = self.ray.remote(Actor).options(
             num_cpus=1, num_gpus=share, runtime_env={"env_vars": worker_environment(threads=1)}
         )
 
-    def _ask_one(self, method: str, *arguments: object, built: bool = False) -> Any:
+    def _call_on_one_actor(self, method: str, *arguments: object, built: bool = False) -> Any:
         worker = RayWorker(self, self._settings)
         try:
             if built and (problem := worker.start()):
@@ -150,13 +152,13 @@ class Cluster:
             worker.stop()
 
     def main_language(self, sample: Sequence[Turn]) -> str | None:
-        return self._ask_one("main_language", sample, built=True)
+        return self._call_on_one_actor("main_language", sample, built=True)
 
     def replay(self, turns: Sequence[Turn], settings: ReplaySettings) -> Results:
         # A service's limit on connections holds however large the cluster is.
-        default = self.blueprint.workers if self.blueprint.service else None
+        default = self.spec.workers if self.spec.service else None
         count = min(self._workers or default or self._capacity, len(turns))
         return run_workers(turns, [RayWorker(self, settings) for _ in range(count)], TRIES)
 
     def close(self) -> None:
-        self._leave.close()
+        self._disconnect.close()

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from tracekit.errors import TracekitError
-from tracekit.recognizers.base import Blueprint, Recognizer, ReplaySettings
+from tracekit.recognizers.base import Recognizer, RecognizerSpec, ReplaySettings
 from tracekit.util.files import file_digest
 from tracekit.util.plugins import load_plugin
 
@@ -17,14 +17,14 @@ def _build(settings: ReplaySettings, worker: int, threads: int) -> Recognizer:
     return recognizer
 
 
-def blueprint(settings: ReplaySettings) -> Blueprint:
-    maker = load_plugin(settings.recognizer)
-    if not callable(maker):
+def make_spec(settings: ReplaySettings) -> RecognizerSpec:
+    factory = load_plugin(settings.recognizer)
+    if not callable(factory):
         raise TracekitError(f"{settings.recognizer} is no class. Name one with reset, feed and finish.")
-    source = getattr(inspect.getmodule(maker), "__file__", None)
-    return Blueprint(
+    source = getattr(inspect.getmodule(factory), "__file__", None)
+    return RecognizerSpec(
         build=partial(_build, settings),
         identity={"code": source and file_digest(Path(source)), "options": settings.options},
-        detects_language=hasattr(maker, "language_probabilities"),
+        detects_language=hasattr(factory, "language_probabilities"),
         unchecked="the weights, data files and other modules that the plug-in loads",
     )
