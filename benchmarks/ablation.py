@@ -19,10 +19,10 @@ import numpy as np
 
 from tracekit import defaults
 from tracekit.cli.output import table
-from tracekit.commands.label import build_rows
 from tracekit.detectors.card import new_card
 from tracekit.detectors.fusion import Fusion
 from tracekit.detectors.registry import find_detector
+from tracekit.labelling.building import build_rows
 from tracekit.labelling.partials import LabelRule
 from tracekit.models.causal_lm import Network
 from tracekit.models.loading import load_model

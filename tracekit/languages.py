@@ -18,7 +18,7 @@ def language_code(name: str | None) -> str | None:
     is_tag = first.isascii() and len(first) <= 3 and " " not in name
     if not first or (is_tag and len(first) < 3):
         return first or None
-    import langcodes  # Here, because most corpora have two-letter codes and need not wait for its tables.
+    import langcodes  # Imported late, because it is slow to load and two-letter codes do not need it.
 
     with suppress(LookupError, ValueError):
         language = langcodes.Language.get(first) if is_tag else langcodes.find(name)

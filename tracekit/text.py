@@ -1,4 +1,4 @@
-"""Normalised text, its words, and distances between them."""
+"""Normalise text, split it into words, and measure the distance between two texts."""
 
 import re
 import unicodedata
@@ -22,7 +22,7 @@ LOOP_WORDS = 12  # People say "no no no" and read out "0 0 0 0"; they do not go 
 
 
 def normalize(text: str, keep_punctuation: bool = False) -> str:
-    """What detectors read: NFKC, case folded, without punctuation except apostrophes inside words."""
+    """The form of a text that detectors read: NFKC, case folded, and no punctuation but apostrophes inside words."""
     if plain := text.isascii():
         text = text.lower()
     else:
@@ -30,7 +30,7 @@ def normalize(text: str, keep_punctuation: bool = False) -> str:
         text = unicodedata.normalize("NFKC", text.casefold()).replace("’", "'").replace("ʼ", "'")
     if not keep_punctuation:
         text = _THOUSANDS.sub("", text)
-        if plain and "'" not in text:  # Most partials; the same rule as a table is ten times as fast.
+        if plain and "'" not in text:  # For most partials, a lookup table does the same ten times as fast.
             text = text.encode().translate(_ASCII_PUNCTUATION).decode()
         else:
             text = _PUNCTUATION.sub(" ", text)
@@ -45,6 +45,7 @@ def split_words(normalized: str) -> list[str]:
 
 
 def words(text: str) -> list[str]:
+    """The normalised words of raw text."""
     return split_words(normalize(text))
 
 
@@ -60,7 +61,7 @@ def word_ends(text: str) -> list[int]:
 
 
 def join(first: str, second: str) -> str:
-    """Two stretches of one turn, with a space between them unless the script has none."""
+    """Join two parts of a turn, with a space between them unless the script is written without spaces."""
     first, second = first.rstrip(), second.lstrip()
     unspaced = _SPACE_IN_UNSPACED.match(f" {second[:1]}") is not None
     return first + second if unspaced or not first or not second else f"{first} {second}"
@@ -72,12 +73,16 @@ def distance(first: Sequence[str], second: Sequence[str]) -> int:
 
 
 def shared_prefix(first: Sequence[object], second: Sequence[object]) -> int:
+    """The length of the common prefix of two sequences."""
     pairs = enumerate(zip(first, second, strict=False))
     return next((index for index, (a, b) in pairs if a != b), min(len(first), len(second)))
 
 
 def is_looping(said: Sequence[str]) -> bool:
-    """Whether a recognizer got stuck: a phrase three times running over 12 words, or a syllable 16 times."""
+    """Whether a recognizer is stuck in a loop.
+
+    It is if three or more repeats of a phrase fill `LOOP_WORDS` words, or if a word repeats a syllable 16 times.
+    """
     if any(len(word) >= 16 and _STUTTER.search(word) for word in said):
         return True
     if len(said) < LOOP_WORDS or len(said) - len(set(said)) < LOOP_WORDS * 2 // 3:
@@ -92,12 +97,12 @@ def is_looping(said: Sequence[str]) -> bool:
 
 
 def ends_sentence(raw: str) -> bool:
-    """Whether raw text ends with a full stop, question mark or the like. An ellipsis trails off instead."""
+    """Whether raw text ends with a full stop, question mark or the like. An ellipsis does not count."""
     return _SENTENCE_END.search(raw[-16:]) is not None
 
 
 def next_word(said: Sequence[str], whole: Sequence[str]) -> str | None:
-    """The word of `whole` that follows `said`, which may have misspelled, merged or split some before it."""
+    """The word of `whole` that follows its prefix `said`. The prefix may have misspelled, merged or split words."""
     ends = range(max(1, len(said) - 2), min(len(whole), len(said) + 2) + 1)
     if said == whole[: len(said)]:
         end = len(said)

@@ -2,76 +2,113 @@
 
 import json
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import groupby, pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 from tracekit.defaults import DELAY_MS, LONGEST_PAUSE_MS
 
 VIEWS = ("text", "stable")
+PHASES = ("during speech", "in a gap", "after the end", "time unknown")
+DISPLAYED_PARTIALS = 60
 
 
 class Message(NamedTuple):
+    """An earlier message of the conversation. Its role is "user" or "assistant", or whatever the corpus calls it."""
+
     role: str
     content: str
 
 
 class Span(NamedTuple):
+    """An interval of time, in milliseconds."""
+
     start_ms: int
     end_ms: int
 
 
 class Partial(NamedTuple):
+    """A transcript that the recognizer emitted before its final one."""
+
     time_ms: int
     text: str  # The whole turn so far, as an app would show it.
-    stable_text: str | None  # The part that is never taken back; None where a log does not tell.
+    stable_text: str | None  # The start of `text` that the recognizer will not change. None if a log does not say.
 
     def read(self, view: str) -> str:
+        """The text in one of `VIEWS`: all of it for "text", and only the committed words for "stable"."""
         return self.text if view == "text" else self.stable_text or ""
 
 
 class Clip(NamedTuple):
-    """Where a turn's sound is."""
+    """Where a turn's audio is: a recording, and the part of it that the turn covers."""
 
     path: str
     start_ms: int = 0
-    end_ms: int | None = None
+    end_ms: int | None = None  # None is the end of the recording.
     channel: int | None = None  # None mixes the channels.
-    row: int | None = None  # For sound inside a Parquet file,
-    column: str | None = None  # the cell that holds it.
+    row: int | None = None  # If the audio is stored in a Parquet file, `row` and `column` name its cell.
+    column: str | None = None
+
+    @property
+    def recording(self) -> "Clip":
+        """The whole recording that this clip is a part of."""
+        return self._replace(start_ms=0, end_ms=None, channel=None)
+
+    @property
+    def selection(self) -> tuple[int, int | None, int | None]:
+        """The start, end and channel that pick this clip out of its recording."""
+        return self.start_ms, self.end_ms, self.channel
 
 
 @dataclass(frozen=True, slots=True)
 class Trace:
-    """One turn. Times are milliseconds of audio from its start, and None is "not known"."""
+    """Everything that a recognizer emitted for one turn, and what is known about the turn.
+
+    Times are milliseconds of audio from the start of the turn. None means that a value is not known.
+
+    Attributes:
+        id: The turn's name, which is unique in its run.
+        partials: The transcripts before the final one, in order of time.
+        final: The recognizer's final transcript.
+        speech: The spans in which the user spoke. It is empty if the turn has no speech.
+        speech_end_ms: When the speech ended. It is taken from `speech`, but a log may also give it alone.
+        language: A language code, such as "en".
+        speaker: Who spoke. The turns of one speaker stay in one split.
+        dialogue: The conversation that the turn belongs to.
+        reference: The correct transcript, if the corpus has one.
+        context: The messages before the turn.
+        extra: The other columns of the corpus or log, and notes on how the turn was cut.
+        corpus: The path of the corpus or log that the turn came from.
+        audio: Where the turn's audio is.
+        input_digest: A digest of everything that the recognizer was given, which shows when the audio has changed.
+        stream_start_ms: Where in the audio the recognizer's stream began, once the VAD had found speech.
+        cap_hits: How many decodes were stopped by the limit on tokens.
+    """
 
     id: str
     partials: tuple[Partial, ...]
     final: str
     speech: tuple[Span, ...] | None = None
-    speech_end_ms: int | None = None  # A log may tell this without telling the pauses.
+    speech_end_ms: int | None = None
     language: str | None = None
     speaker: str | None = None
     dialogue: str | None = None
     reference: str | None = None
     context: tuple[Message, ...] = ()
-    extra: dict[str, str] = field(default_factory=dict)  # The corpus's other columns.
+    extra: dict[str, str] = field(default_factory=dict)
     corpus: str | None = None
     audio: Clip | None = None
-    input_digest: str | None = None  # Of all that the recognizer was given, to notice changed audio.
-    stream_start_ms: int | None = None  # Where the voice gate opened the stream.
-    cap_hits: int = 0  # Decodes that the token cap ended.
+    input_digest: str | None = None
+    stream_start_ms: int | None = None
+    cap_hits: int = 0
 
     def __post_init__(self) -> None:
         if self.speech:
             object.__setattr__(self, "speech_end_ms", self.speech[-1].end_ms)
 
-    def _repr_html_(self) -> str:
-        from tracekit.reporting.display import trace_html
-
-        return trace_html(self)
-
     @property
     def is_silent(self) -> bool:
+        """Whether the turn is known to have no speech."""
         return self.speech == ()
 
     @property
@@ -82,9 +119,34 @@ class Trace:
 
     @property
     def gaps(self) -> list[Span]:
-        """Every silence between two stretches of speech."""
+        """Every silence between two spans of speech."""
         return [Span(before.end_ms, after.start_ms) for before, after in pairwise(self.speech or ())]
 
     @property
     def pauses(self) -> list[Span]:
+        """The gaps that scoring counts as pauses, which last from `DELAY_MS` to `LONGEST_PAUSE_MS`."""
         return [gap for gap in self.gaps if DELAY_MS <= gap.end_ms - gap.start_ms <= LONGEST_PAUSE_MS]
+
+    def phase_at(self, time_ms: int) -> str:
+        """Which of `PHASES` the turn is in at `time_ms`."""
+        if self.speech_end_ms is None:
+            return "time unknown"
+        if time_ms >= self.speech_end_ms:
+            return "after the end"
+        return "in a gap" if any(start <= time_ms < end for start, end in self.gaps) else "during speech"
+
+    def _repr_html_(self) -> str:
+        """For Jupyter: the speech and the partials in time, with the words that the final revises underlined."""
+        from tracekit.revisions import mark_revised
+        from tracekit.text import words
+        from tracekit.util.jinja_templates import render_template
+
+        distinct = (next(repeats) for _, repeats in groupby(self.partials, lambda partial: partial.text))
+        changes, final = [partial for partial in distinct if partial.text.strip()], words(self.final)
+        rows = [
+            (partial.time_ms, self.phase_at(partial.time_ms), mark_revised(partial.text, final))
+            for partial in changes[-DISPLAYED_PARTIALS:]
+        ]
+        length_ms = max(1, self.speech_end_ms or 0, *(partial.time_ms for partial in self.partials[-1:]))
+        template = Path(__file__).with_name("trace.html")
+        return render_template(template, trace=self, changes=changes, rows=rows, length_ms=length_ms)

@@ -205,3 +205,34 @@ def test_real_layouts(data, place, count, key, language, words):
     assert len(turns) == count
     assert turns[key].language == language and words in turns[key].reference
     assert all(len(load_audio(turn.audio)) > 8000 for turn in turns.values())
+
+
+def lhotse_pair(folder, extension=".jsonl", **changes):
+    source = {"type": "file", "channels": [0], "source": "call.wav"}
+    write_jsonl(folder / "recordings.jsonl", [{"id": "caf\u00e9", "sources": [source]}])
+    said = {"id": "u", "recording_id": "caf\u00e9", "start": 0.5, "duration": 2, "speaker": "s"}
+    write_jsonl(folder / f"supervisions{extension}", [said | changes])
+    return folder
+
+
+@pytest.mark.parametrize("extension", [".JSONL", ".json"])
+def test_lhotse_manifests_pair_up_whatever_their_extensions_and_accents(tmp_path, extension):
+    (turn,) = read(lhotse_pair(tmp_path, extension, recording_id="cafe\u0301")).values()
+    assert (turn.speaker, turn.dialogue, turn.audio.selection) == ("s", "caf\u00e9", (500, 2500, None))
+
+
+@pytest.mark.parametrize("key", ["start", "duration"])
+def test_a_lhotse_supervision_without_its_times_is_refused(tmp_path, key):
+    with pytest.raises(TracekitError, match="line 1: a start or duration is empty"):
+        read(lhotse_pair(tmp_path, **{key: None}))
+
+
+@pytest.mark.parametrize(("name", "clips"), [("ss-corpus-en.TSV", "audios"), ("validated.TSV", "clips")])
+def test_common_voice_saved_again_by_a_spreadsheet(tmp_path, name, clips):
+    (tmp_path / clips).mkdir()
+    header = "client_id\tpath\tsentence\tlocale\n"
+    (tmp_path / name).write_text(header + 'c\ta.mp3\t"Say ""rice"" now"\ten\nc\tb.mp3\t"Rice"\ten\n')
+    assert [turn.reference for turn in read(tmp_path).values()] == ['Say "rice" now', '"Rice"']
+    (tmp_path / name).write_text(header + 'c\ta.mp3\t"Soup\nand rice"\ten\n')
+    with pytest.raises(TracekitError, match="line 2: a quoted cell goes on in the next line"):
+        read(tmp_path)

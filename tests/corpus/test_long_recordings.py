@@ -9,7 +9,7 @@ import tracekit
 from tracekit import TracekitError
 from tracekit.corpus.cutting import Cutter, Cutting
 from tracekit.corpus.reading import read_corpus
-from tracekit.corpus.stretches import Stretch, starts_of_turns
+from tracekit.corpus.turn_taking import Stretch, turn_starts
 from ways_in import LOUDNESS, quiet, speech, traces, write
 
 
@@ -42,7 +42,7 @@ def test_the_other_side_ends_a_turn_only_by_filling_a_silence():
     # other   ##       .##.
     user = [Stretch(0, 1000), Stretch(1500, 2500), Stretch(3500, 4500), Stretch(9500, 9900)]
     other = [Stretch(200, 700), Stretch(2700, 3200)]
-    assert list(starts_of_turns(user, other, 5000)) == [0, 2, 3]
+    assert list(turn_starts(user, other, 5000)) == [0, 2, 3]
 
 
 def test_many_turns_are_not_silently_one(tmp_path):

@@ -11,6 +11,7 @@ import tracekit
 from made_up import conversations, real_model, turn, write_run
 from tracekit.labelling.clean_text import read_clean
 from tracekit.labelling.partials import LabelRule, label_turn
+from tracekit.storage.dataset import from_table, read_dataset
 from tracekit.storage.splits import split_turns
 from tracekit.text import normalize, words
 from tracekit.traces import Message
@@ -181,3 +182,14 @@ def test_few_speakers_split_by_dialogue_then_by_turn():
     assert split_turns(turns).by == "dialogue"
     assert split_turns([replace(t, dialogue=None) for t in turns]).by == "turn"
     assert set(split_turns(turns[:9]).side.values()) == {"train"}
+
+
+@pytest.mark.parametrize("label_format", ["yes-no", "eos"])
+def test_stored_rows_read_back_as_examples(tmp_path, small_llama, label_format):
+    run = write_run(tmp_path / "run", conversations(20))
+    tokenizer = str(small_llama) if label_format == "eos" else None
+    rows = tracekit.label(run=run, format=label_format, tokenizer=tokenizer).query("split == 'train'")
+    examples = from_table(read_dataset(tracekit.Run(run))[0]["train"])
+    assert [example.transcript for example in examples] == list(rows["transcript"])
+    assert [example.label for example in examples] == [int(label in (1, "complete")) for label in rows["label"]]
+    assert [example.agent for example in examples] == [c[-1]["content"] if c else "" for c in rows["context"]]

@@ -172,3 +172,17 @@ def test_a_corpus_adds_speech_times(tmp_path):
         load("id,time_epoch_ms,text,is_final\nturn-01,1772357400900,x,1\n", corpus="calls")
     with pytest.raises(TracekitError, match="no recording 'turn-9'"):
         load(HEADER + "turn-9,900,x,1\n", corpus="calls")
+
+
+def test_a_turn_whose_speech_outlasts_its_rows_is_left_out(tmp_path):
+    # speech   ########..########
+    # turn-01     ^ final            left out
+    # turn-02                     ^  kept
+    # turn-03  a final with no time  kept
+    make_corpus(tmp_path / "calls", 3)
+    with pytest.raises(TracekitError, match=r"the turn 'turn-01' ends at 0\.9 s, but the speech in .* goes on to"):
+        load(HEADER + "turn-01,900,set a,1\n", corpus="calls")
+    rows = "turn-01,900,set a,1\nturn-02,9000,all of it,1\nturn-03,900,all,0\nturn-03,,all of it,1\n"
+    summary = load(HEADER + rows, corpus="calls")
+    assert list(traces("run")) == ["turn-02", "turn-03"]
+    assert (summary["imported"], len(summary["cut_short"])) == (2, 1)

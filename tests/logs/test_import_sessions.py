@@ -12,7 +12,7 @@ from tracekit import TracekitError
 from tracekit.audio.vad import find_speech
 from tracekit.corpus.cutting import Cutting
 from tracekit.logs.messages import detect_format
-from tracekit.logs.turns import read_vendor_log
+from tracekit.logs.vendor_turns import read_vendor_log
 from tracekit.logs.vendors import VENDORS
 from tracekit.traces import Trace
 from vendor_messages import deepgram, in_every_format, load
@@ -20,7 +20,7 @@ from ways_in import LOUDNESS, SAMPLE_AUDIO, TESTS, make_corpus, quiet, speech, t
 
 
 def messages(name):
-    return [json.loads(line) for line in (TESTS / "logs" / f"{name}.jsonl").read_text().splitlines()]
+    return [json.loads(line) for line in (TESTS / "logs/cases" / f"{name}.jsonl").read_text().splitlines()]
 
 
 PORCH = [("Turn off the porch light.", [1000, 1800, 1800])]

@@ -26,7 +26,7 @@ from tracekit.reporting import sound
 from tracekit.reporting.audio_check import AudioCheck
 from tracekit.reporting.display import as_score
 from tracekit.reporting.naming import without_paths
-from tracekit.reporting.revisions import mark_revised
+from tracekit.revisions import mark_revised
 from tracekit.text import words
 from ways_in import ENVIRONMENT, LOUDNESS, make_corpus, speech, write, write_jsonl
 
@@ -187,7 +187,7 @@ def test_imported_turns_are_checked_by_their_digest(tmp_path, kind):
     recording = write(tmp_path / "calls/call.wav", speech(1))
     alternative = {"transcript": "set a timer", "words": []}
     message = {"type": "Results", "start": 0, "duration": 3.5, "channel": {"alternatives": [alternative]}}
-    rows = {"events": {"id": "call", "time_ms": 2000, "text": "set a timer", "language": "en"}, "deepgram": message}
+    rows = {"events": {"id": "call", "time_ms": 3500, "text": "set a timer", "language": "en"}, "deepgram": message}
     log = write_jsonl(tmp_path / "call.jsonl", [rows[kind] | {"is_final": final} for final in (False, True)])
     tracekit.import_logs(log, corpus=tmp_path / "calls", run=tmp_path / "run")
     assert count_recordings(tmp_path / "run") == (1, 0)

@@ -12,10 +12,10 @@ from tracekit import Trace, TracekitError
 from tracekit.corpus.cutting import Cutting
 from tracekit.corpus.reading import read_corpus
 from tracekit.corpus.segments_table import COLUMNS, read_segments
-from tracekit.corpus.stretches import Stretch, starts_of_turns
+from tracekit.corpus.turn_taking import Stretch, turn_starts
 from tracekit.logs.events import read_events
 from tracekit.logs.messages import detect_format
-from tracekit.logs.turns import read_vendor_log
+from tracekit.logs.vendor_turns import read_vendor_log
 from tracekit.storage.trace_store import from_table, to_table
 
 TEXT = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), max_size=12)
@@ -146,4 +146,4 @@ def test_turns_start_where_the_definition_says(user, other):
         filled = sum(max(0, min(until, s.end_ms) - max(quiet_from, s.start_ms)) for s in other)
         return until - quiet_from >= 2000 or filled >= 250
 
-    assert list(starts_of_turns(user, other, 2000)) == [i for i in range(len(user)) if not i or ends_turn(i)]
+    assert list(turn_starts(user, other, 2000)) == [i for i in range(len(user)) if not i or ends_turn(i)]

@@ -7,12 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tracekit
 from tracekit import TracekitError
 from tracekit.corpus import segments_table as segments
 from tracekit.corpus.reading import read_corpus
 from tracekit.labelling.clean_text import read_clean
 from tracekit.logs.events import read_events
 from tracekit.tables import name_columns
+from ways_in import make_corpus
 
 TABLES = Path(__file__).parents[1] / "tables/cases"
 EPOCH_MS = 1_772_357_400_000
@@ -107,7 +109,7 @@ def test_times_of_day_count_from_the_turn_s_first_row(tmp_path, column, spell):
     (trace,) = events(path)
     assert (trace.partials[0].time_ms, trace.speech) == (600, ((0, 700),))
     with pytest.raises(TracekitError, match=r"lined up with its recording\. Add turn_start_epoch_ms"):
-        list(read_events([path], has_audio=True))
+        tracekit.import_logs(path, corpus=make_corpus(tmp_path / "audio", 1), run=tmp_path / "run")
     with pytest.raises(TracekitError, match="lined up with its other times"):
         events(save(tmp_path, f"id,{column},text,is_final,speech_end_ms", f"a,{spell(900)},Go.,1,700"))
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from tracekit.errors import TracekitError
+from tracekit.errors import TracekitError, message_of
 
 # Each command's module here, which has a function `command`.
 COMMANDS = {
@@ -64,5 +64,5 @@ def main() -> None:
     try:
         build_app()(prog_name="tracekit")
     except (TracekitError, OSError) as error:
-        log.error("%s", error)
+        log.error("%s", message_of(error))
         sys.exit(1)

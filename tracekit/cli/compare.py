@@ -1,3 +1,5 @@
+"""The arguments and output of `tracekit compare`."""
+
 from typing import Annotated
 
 from typer import Argument, Option
@@ -34,9 +36,11 @@ def _show(summary: Summary) -> None:
 
 
 def command(
-    run_a: Annotated[str, Argument(help="The run that is the reference.")],
-    run_b: str,
-    within: Annotated[int, Option(help="The label rule's tolerance.")] = defaults.WITHIN,
+    run_a: Annotated[str, Argument(help="The run folder to use as the reference.")],
+    run_b: Annotated[str, Argument(help="The run folder to compare with it.")],
+    within: Annotated[
+        int, Option(help="A partial within this many words of its final is labelled complete.")
+    ] = defaults.WITHIN,
     as_json: options.AsJson = False,
 ) -> None:
     """Report how the partials of two runs of one corpus differ."""

@@ -1,3 +1,5 @@
+"""The arguments and output of `tracekit import`."""
+
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -30,16 +32,17 @@ def _show(summary: Summary) -> None:
 
 
 def command(
-    logs: Annotated[list[str], Argument(metavar="LOG...", help="Events or a service's messages; files or folders.")],
+    logs: Annotated[list[str], Argument(metavar="LOG...", help="Log files, or folders of them.")],
     run: RunFolder = defaults.RUN,
     format: Annotated[
         str,
         Option(
-            help="auto, events, livekit, deepgram, assemblyai, aws, speechmatics, openai-realtime, google, azure, "
+            help="The format of the logs: auto (detect it), events, livekit, "
+            "deepgram, assemblyai, aws, speechmatics, openai-realtime, google, azure, "
             "soniox or elevenlabs."
         ),
     ] = "auto",
-    corpus: Annotated[str | None, Option(help="The logs' audio, for speech times.")] = None,
+    corpus: Annotated[str | None, Option(help="The audio of the logs, which shows when the user spoke.")] = None,
     columns: ColumnNames = None,
     split_at_ms: SplitAtMs = None,
     channel: Channel = None,
@@ -47,7 +50,7 @@ def command(
     append: Annotated[bool, Option("--append", help="Add to the run, and keep every turn that it holds.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Store partials that were captured elsewhere."""
+    """Import partials from your own logs or from a service's messages."""
     arguments: dict[str, Any] = locals() | {"columns": parse_pairs("--column", columns)}
     del arguments["as_json"]
     present(tracekit.import_logs(**arguments).attrs["summary"], as_json, _show)

@@ -1,3 +1,5 @@
+"""The arguments and output of `tracekit label`."""
+
 from typing import Annotated
 
 from typer import Option
@@ -49,19 +51,33 @@ def show_audit(audit: Summary) -> None:
 
 def command(
     run: RunFolder = defaults.RUN,
-    within: Annotated[str, Option(metavar="N|auto", help="Words from the final that count as done.")] = str(
-        defaults.WITHIN
-    ),
-    rule: Annotated[str, Option(help="distance, or speech-end to label by time.")] = "distance",
-    view: Annotated[str, Option(help="text, or stable for committed words only.")] = "text",
+    within: Annotated[
+        str,
+        Option(
+            metavar="N|auto", help="A partial within N words of its final is complete. auto chooses N from the lag."
+        ),
+    ] = str(defaults.WITHIN),
+    rule: Annotated[
+        str, Option(help="distance labels by --within. speech-end labels by the time at which speech ended.")
+    ] = "distance",
+    view: Annotated[str, Option(help="text reads whole partials. stable reads only their committed words.")] = "text",
     clean: Annotated[
-        list[str] | None, Option(metavar="FILE", help="Clean turns: text, CSV, JSON Lines or Parquet. Repeatable.")
+        list[str] | None,
+        Option(metavar="FILE", help="Complete turns to mix in, as text, CSV, JSON Lines or Parquet. Repeatable."),
     ] = None,
-    clean_share: Annotated[float, Option(help="Its share of the training rows.")] = defaults.CLEAN_SHARE,
-    keep_punctuation: Annotated[bool, Option("--keep-punctuation", help="It misleads live; see the docs.")] = False,
-    format: Annotated[str, Option(help="yes-no, or eos with --tokenizer.")] = "yes-no",
-    tokenizer: Annotated[str | None, Option(metavar="NAME", help="The model whose tokens eos rows name.")] = None,
-    seed: int = 0,
+    clean_share: Annotated[
+        float, Option(help="The share of clean text among the training rows.")
+    ] = defaults.CLEAN_SHARE,
+    keep_punctuation: Annotated[
+        bool, Option("--keep-punctuation", help="Keep punctuation. Recognizers also add it to unfinished partials.")
+    ] = False,
+    format: Annotated[
+        str, Option(help="yes-no for prompts and answers, or eos for next tokens (needs --tokenizer).")
+    ] = "yes-no",
+    tokenizer: Annotated[
+        str | None, Option(metavar="NAME", help="The model whose tokenizer is used for --format eos.")
+    ] = None,
+    seed: Annotated[int, Option(help="Random seed for choosing and cutting clean text.")] = 0,
     as_json: AsJson = False,
 ) -> None:
     """Label the partials, mix in clean text and write the dataset."""

@@ -1,7 +1,6 @@
 """The `show` step: a run's summary, or one turn in time."""
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,22 +10,17 @@ import pyarrow.compute as pc
 from tracekit import defaults
 from tracekit.errors import TracekitError
 from tracekit.labelling.lag import summarize_lag
-from tracekit.labelling.partials import LabelRule, judge, unusable
+from tracekit.labelling.partials import LabelRule, exclusion_reason, label_partials
 from tracekit.policy import next_poll_ms
+from tracekit.reporting.corpus_notices import corpus_notices
 from tracekit.scoring.stability import summarize_stability
 from tracekit.scoring.stored import StoredScores
-from tracekit.scoring.verdict import FEWEST_PAUSES
 from tracekit.storage.dataset import dataset_header
 from tracekit.storage.run import Run, result_frame
-from tracekit.storage.splits import SHARES
-from tracekit.text import is_looping, words
-from tracekit.traces import Trace
 from tracekit.util.files import PathLike
 
 if TYPE_CHECKING:
     import pandas as pd
-
-SHORT_TURN_WORDS = 3
 
 
 def show(turn_id: str | None = None, *, run: PathLike = defaults.RUN) -> "pd.DataFrame":
@@ -38,33 +32,8 @@ def _scores(run: Run, notices: list[str]) -> StoredScores | None:
     try:
         return StoredScores(run)
     except TracekitError as error:
-        notices.append(str(error))
+        notices.append(error.message)
         return None
-
-
-def corpus_notices(traces: Sequence[Trace], pauses: int | None) -> list[str]:
-    """What would make a score on this corpus mislead."""
-    finals = [words(trace.final) for trace in traces if trace.final]
-    lengths, notices = [len(final) for final in finals if final], []
-    if pauses is None:
-        notices.append("The traces have no speech times, so cut-offs cannot be measured.")
-    elif pauses * SHARES[2] < FEWEST_PAUSES:
-        notices.append(
-            f"Few pauses: {pauses}. Judging a 5% budget on held-out turns takes about {FEWEST_PAUSES / SHARES[2]:.0f}."
-        )
-    if lengths:
-        low, high = np.percentile(lengths, [10, 90])
-        if high <= 2.5 * low:
-            notices.append(
-                f"Narrow lengths: most turns have {low:.0f} to {high:.0f} words, so counting words will look good."
-            )
-        if np.mean(np.array(lengths) <= SHORT_TURN_WORDS) < 0.03:
-            notices.append(
-                f"No short turns, or hardly any: under 3% have up to {SHORT_TURN_WORDS} words, as answers do."
-            )
-    if loops := sum(map(is_looping, finals)):
-        notices.append(f"Loops: {loops} finals repeat themselves, and are left out of the dataset.")
-    return notices
 
 
 def _run_overview(run: Run) -> "pd.DataFrame":
@@ -117,10 +86,10 @@ def _turn_overview(run: Run, turn_id: str) -> "pd.DataFrame":
             **verdict.partial._asdict(),
             "distance": verdict.distance,
             "label": verdict.label,
-            "left_out": unusable(trace, rule) or verdict.left_out,
+            "left_out": exclusion_reason(trace, rule) or verdict.left_out,
             "probability": probability if probability >= 0 else None,
         }
-        for verdict, probability in zip(judge(trace, rule), probabilities.tolist(), strict=True)
+        for verdict, probability in zip(label_partials(trace, rule), probabilities.tolist(), strict=True)
     ]
     summary = {
         **{name: getattr(trace, name) for name in ("id", "language", "speaker", "reference", "final", "speech_end_ms")},

@@ -1,1 +1,1 @@
-"""Recordings: the Turn record, sound, speech spans, and one reader per layout."""
+"""Read a corpus of recordings in any supported layout, and cut long recordings into turns."""

@@ -1,35 +1,33 @@
 """Cut long recordings into turns: by a segments table, at long silences, or where the other side speaks."""
 
-import json
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
-from itertools import takewhile
 from pathlib import Path
+from typing import Self
 
-from tracekit.audio.decoding import read_blocks, sound_digest
-from tracekit.audio.vad import speech_by_channel
 from tracekit.corpus import segments_table as segments
-from tracekit.corpus.one_turn_checks import require_one_speaker
-from tracekit.corpus.stretches import Exchange, Stretch, contexts, exchanges, said, starts_of_turns
+from tracekit.corpus.recording_speech import LEAD_MS, TRAIL_MS, RecordingSpeech, detect_speech
 from tracekit.corpus.turn import Turn
+from tracekit.corpus.turn_taking import Exchange, Stretch, contexts, exchanges, said, turn_starts
 from tracekit.defaults import LONGEST_PAUSE_MS
 from tracekit.errors import TracekitError, require_range
 from tracekit.tables import name_columns
-from tracekit.traces import Clip, Span
-from tracekit.util.files import PathLike, digest, write_json
+from tracekit.traces import Span
+from tracekit.util.files import PathLike
 
-LEAD_MS = 500
-TRAIL_MS = 2000  # Of the real silence after a turn, where the recording has that much.
-TABLE_MARGIN_MS = 300  # A table's times are often a little tight.
-OTHER_SIDE_MS = 30_000  # How much of a long speech by the agent is transcribed for context.
-CACHE_FROM_MS = 60_000
+TABLE_MARGIN_MS = 300  # Added on each side of a segment, because a table's times are often a little tight.
+OTHER_SIDE_MS = 30_000  # At most this much of the agent's speech before a turn is transcribed as its context.
 
 
 @dataclass(frozen=True, slots=True)
 class Cutting:
-    """How recordings become turns. By default each is one, unless it has a segments table beside it."""
+    """The user's settings for cutting recordings into turns.
+
+    By default a recording is one turn, unless a segments table lies beside it.
+    """
 
     split_at_ms: int | None = None
     channel: int | None = None
@@ -43,27 +41,57 @@ class Cutting:
         if self.one_turn and (self.split_at_ms or self.segments):
             raise TracekitError("--one-turn cannot go with --split-at-ms or --segments.")
 
+    @classmethod
+    def from_method(cls, method: str) -> Self:
+        """The silence and the channel that a result of `Cutter.method` names."""
+        found = (re.search(rf"--{name} (\d+)", method) for name in ("split-at-ms", "channel"))
+        split_at_ms, channel = (int(match[1]) if match else None for match in found)
+        return cls(split_at_ms, channel)
+
+    def on_channel(self, recording: Turn) -> Turn:
+        """The recording with the user's channel selected, if one was chosen."""
+        if self.channel is None:
+            return recording
+        return replace(recording, audio=recording.audio._replace(channel=self.channel))
+
+    def ending_silence_ms(self, has_other_side: bool, alone_ms: int = LONGEST_PAUSE_MS) -> int:
+        """The shortest silence that ends a turn: the user's choice, or else a default.
+
+        Args:
+            has_other_side: Whether the other side's speech is known. It then ends turns, and a pause does not.
+            alone_ms: The default when only the user's speech is known.
+        """
+        return self.split_at_ms or (LONGEST_PAUSE_MS if has_other_side else alone_ms)
+
 
 def numbered(recording: str, index: int, count: int) -> str:
+    """The id of one of a recording's `count` turns, such as `call/0003`. An only turn keeps the recording's id."""
     return recording if count == 1 else f"{recording}/{index + 1:04d}"
 
 
 class Cutter:
-    """`kept` holds the speech spans of long recordings, so that a resumed run need not find them."""
+    """Cuts the recordings of a corpus into turns.
 
-    def __init__(self, cutting: Cutting, kept: Path, columns: Mapping[str, str] | None = None) -> None:
-        self.cutting, self._cache = cutting, kept
-        self.cancelled = False  # Set from another thread, which then need not wait for hours of sound.
+    Args:
+        cutting: The user's settings.
+        speech_cache: The folder that keeps the speech spans of long recordings.
+        columns: Unusual column names in segments tables, as in {"role": "party"}.
+    """
+
+    def __init__(self, cutting: Cutting, speech_cache: Path, columns: Mapping[str, str] | None = None) -> None:
+        self.cutting, self._speech_cache = cutting, speech_cache
+        self.cancelled = False  # Another thread sets this, so that it need not wait while hours of audio are read.
         self._tables_in = cache(segments.tables_in)
         named = name_columns(segments.COLUMNS, columns)
         self._read_table = lru_cache(maxsize=1)(lambda path: segments.read_segments(path, named))
 
     def require_table_for(self, recordings: Sequence[Turn]) -> None:
+        """Raise if there are several recordings and the given segments table does not say which a row is about."""
         if (table := self.cutting.segments) and None in self._read_table(Path(table)) and len(recordings) > 1:
             raise TracekitError(f"{table} needs a file_name on each row, as there are several recordings.")
 
     def method(self, recording: Turn) -> str | None:
-        """The flags by which this recording is cut, as a run remembers them; None if it stays whole."""
+        """The flags by which this recording is cut, in the form that a run stores, or None if it stays whole."""
         cutting = self.cutting
         if recording.problem or recording.speech is not None or cutting.one_turn:
             return None
@@ -74,8 +102,8 @@ class Cutter:
         return " ".join(given) if cutting.split_at_ms or cutting.channel is not None else None
 
     def cut(self, recording: Turn) -> list[Turn]:
-        if self.cutting.channel is not None:
-            recording = replace(recording, audio=recording.audio._replace(channel=self.cutting.channel))
+        """The recording's turns, in order of time."""
+        recording = self.cutting.on_channel(recording)
         if (method := self.method(recording)) is None:
             return [replace(recording, is_one_turn=True) if self.cutting.one_turn else recording]
         table = self._table(recording)
@@ -107,8 +135,8 @@ class Cutter:
         role, channel = segments.find_user(recording.audio, stretches, self.cutting.user)
         user = [stretch for stretch in stretches if stretch.speaker == role]
         other = [stretch for stretch in stretches if stretch.speaker != role]
-        split_at_ms = self.cutting.split_at_ms or (LONGEST_PAUSE_MS if other else 0)
-        talk = exchanges(user, other, starts_of_turns(user, other, split_at_ms))
+        split_at_ms = self.cutting.ending_silence_ms(bool(other), alone_ms=0)  # Alone, each segment is a turn.
+        talk = exchanges(user, other, turn_starts(user, other, split_at_ms))
         audible = stretches if channel is None else user
         for exchange, context in zip(talk, contexts(talk), strict=True):
             start_ms, end_ms = _bounds(exchange, audible, TABLE_MARGIN_MS, TABLE_MARGIN_MS)
@@ -116,59 +144,19 @@ class Cutter:
             yield replace(recording, audio=audio, reference=said(exchange.turn) or None, context=context)
 
     def _by_speech(self, recording: Turn) -> Iterator[Turn]:
-        whole = recording.audio
-        channels, length_ms = self.speech(whole)
-        user = [Stretch(*span) for span in user_speech(whole, channels)]
-        other_channel = 1 - whole.channel if whole.channel is not None and len(channels) == 2 else None
-        other = [] if other_channel is None else [Stretch(*span) for span in channels[other_channel]]
-        starts = starts_of_turns(user, other, self.cutting.split_at_ms or LONGEST_PAUSE_MS)
-
-        def clip(start_ms: int, end_ms: int) -> Clip:
-            start_ms, end_ms = max(0, start_ms), min(end_ms, length_ms)
-            return whole._replace(start_ms=whole.start_ms + start_ms, end_ms=whole.start_ms + end_ms)
-
-        for index, exchange in enumerate(exchanges(user, other, starts)):
-            start_ms, end_ms = _bounds(exchange, user, LEAD_MS, TRAIL_MS)
-            other_side = None
+        detected = detect_speech(recording.audio, self._speech_cache, lambda: self.cancelled)
+        speech = RecordingSpeech.of(recording, *detected)
+        for index, exchange in enumerate(speech.exchanges(self.cutting.ending_silence_ms(bool(speech.other)))):
+            turn = speech.turn(exchange.turn, *_bounds(exchange, speech.user, LEAD_MS, TRAIL_MS))
             if prompt := exchange.prompt:
                 last_ms = min(prompt[-1].end_ms, exchange.turn[0].start_ms) + TABLE_MARGIN_MS
                 first_ms = max(prompt[0].start_ms - LEAD_MS, last_ms - OTHER_SIDE_MS)
-                other_side = clip(first_ms, last_ms)._replace(channel=other_channel)
-            yield replace(
-                recording,
-                audio=clip(start_ms, end_ms),
-                speech=tuple(Span(s.start_ms - start_ms, s.end_ms - start_ms) for s in exchange.turn),
-                context=() if index else recording.context,
-                other_side=other_side,
-            )
-
-    def speech(self, audio: Clip) -> tuple[list[list[Span]], int]:
-        """Every channel's spans and the recording's length. It is read block by block, and only once."""
-        kept = self._cache / f"{digest(sound_digest(audio), audio.start_ms, audio.end_ms)}.json"
-        if kept.exists():
-            channels, length_ms = json.loads(kept.read_bytes())
-            return [[Span(*span) for span in spans] for spans in channels], length_ms
-        blocks = read_blocks(audio._replace(channel=None))
-        found = speech_by_channel(takewhile(lambda _: not self.cancelled, blocks))
-        if self.cancelled:
-            raise TracekitError("it was not read to the end.")
-        if found[1] >= CACHE_FROM_MS:
-            write_json(kept, found)
-        return found
+                turn = replace(turn, other_side=speech.clip(first_ms, last_ms)._replace(channel=speech.other_channel))
+            yield turn if index else replace(turn, context=recording.context)
 
 
-def user_speech(audio: Clip, channels: Sequence[list[Span]]) -> list[Span]:
-    """The chosen channel's spans. With none chosen all must hold one speaker, and the clearest is taken."""
-    if audio.channel is None:
-        require_one_speaker(channels)
-        return max(channels, key=lambda spans: sum(end - start for start, end in spans))
-    if audio.channel >= len(channels):
-        raise TracekitError(f"it has {len(channels)} channel(s), counted from 0; no {audio.channel}.")
-    return channels[audio.channel]
-
-
-def _bounds(exchange: Exchange, audible: Sequence[Stretch], lead_ms: int, trail_ms: int) -> tuple[int, int]:
-    """The turn with some quiet on each side, and nothing of the speech before or after it."""
+def _bounds(exchange: Exchange, audible: Sequence[Span | Stretch], lead_ms: int, trail_ms: int) -> tuple[int, int]:
+    """The start and end of a turn's clip: some silence on each side, but none of the speech before or after it."""
     first_ms, last_ms = exchange.turn[0].start_ms, max(stretch.end_ms for stretch in exchange.turn)
     before = [min(s.end_ms, first_ms) for s in audible if s.start_ms < first_ms]
     after = [max(s.start_ms, last_ms) for s in audible if s.end_ms > last_ms]

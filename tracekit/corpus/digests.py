@@ -1,4 +1,4 @@
-"""The digest of a turn's input, by which later steps know its audio."""
+"""The digest of a turn's input, with which later steps check that its audio has not changed."""
 
 from functools import lru_cache
 
@@ -15,6 +15,6 @@ class InputDigests:
 
     def of(self, turn: Turn) -> str:
         """The digest of the turn's audio, and of what its corpus tells a recognizer about it."""
-        sound = self._sound_digest(turn.audio._replace(start_ms=0, end_ms=None, channel=None))
-        heard = [turn.other_side[1:4]] if turn.other_side else []
-        return digest(sound, turn.audio[1:4], turn.language, turn.speech, *heard)
+        other_side = [turn.other_side.selection] if turn.other_side else []
+        sound = self._sound_digest(turn.audio.recording)
+        return digest(sound, turn.audio.selection, turn.language, turn.speech, *other_side)

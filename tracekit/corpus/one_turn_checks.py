@@ -1,4 +1,4 @@
-"""Signs that a recording is not the one turn that it would be taken for."""
+"""Check that a recording which is taken as one turn does not hold several turns or speakers."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
@@ -15,18 +15,21 @@ from tracekit.traces import Span
 
 LONG_RECORDING_MS = 30_000
 LONG_SILENCE_MS = 2000
-ALONE_MS = 500  # Speech that only one channel has. Two microphones on one person differ by less.
+ALONE_MS = 500  # This much speech on only one channel shows a second speaker. Two microphones differ by less.
 
 
 def overlap_ms(span: Span, others: Sequence[Span]) -> int:
-    """How much of `span` is covered by `others`, which are in order and apart."""
+    """How much of `span` is covered by `others`, which are sorted and do not overlap."""
     first = bisect_right(others, span.start_ms, key=lambda other: other.end_ms)
     last = bisect_left(others, span.end_ms, key=lambda other: other.start_ms)
     return sum(min(span.end_ms, end) - max(span.start_ms, start) for start, end in others[first:last])
 
 
 def is_many_turns(speech: Sequence[Span]) -> bool:
-    """Over 30 s with three silences of 2 s, or with 10 s of silences that are each too long for a pause."""
+    """Whether speech has too much silence to be one turn.
+
+    It does if it lasts over 30 s and has three silences of 2 s, or if its silences of over 5 s add up to 10 s.
+    """
     gaps = [after.start_ms - before.end_ms for before, after in pairwise(speech)]
     if sum(gap for gap in gaps if gap > LONGEST_PAUSE_MS) >= 2 * LONGEST_PAUSE_MS:
         return True
@@ -35,7 +38,7 @@ def is_many_turns(speech: Sequence[Span]) -> bool:
 
 
 def require_one_speaker(channels: Sequence[Sequence[Span]]) -> None:
-    """Refuse channels that take turns: each has stretches of speech during which the other is silent."""
+    """Raise if two channels hold different speakers, which shows in each having speech while the other is silent."""
 
     def speaks_alone(first: Sequence[Span], second: Sequence[Span]) -> bool:
         alone = sum(span.end_ms - span.start_ms for span in first if not overlap_ms(span, second))
@@ -59,7 +62,7 @@ def _require_one_turn(channels: np.ndarray, speech: Sequence[Span]) -> None:
 
 
 def load_turn(turn: Turn) -> tuple[np.ndarray, tuple[Span, ...]]:
-    """Its samples and speech spans, unless it is plainly more than one turn."""
+    """A turn's mono samples and speech spans. Raises if the audio clearly holds more than one turn."""
     if turn.speech == ():
         return np.zeros(0, np.float32), ()
     channels = load_channels(turn.audio)

@@ -22,9 +22,9 @@ HEAD_LINES = 60  # Enough for the first cut of an indented file.
 
 
 def _toolkit(path: Path) -> str | None:
-    """Whose manifest a JSON file is, by the keys near its start."""
+    """Whether a JSON file is a manifest of "nemo" or "lhotse", judged by the keys near its start."""
     if table_suffix(path) in JSON_SUFFIXES:
-        with suppress(TracekitError):  # Any JSON may lie in a folder. The reader reports on those that matter.
+        with suppress(TracekitError):  # An unreadable JSON file may be unrelated to the corpus.
             for line in islice(read_lines(path), HEAD_LINES):
                 if '"audio_filepath"' in line:
                     return "nemo"
@@ -52,7 +52,7 @@ def _is_named_manifest(path: Path, columns: Columns) -> bool:
 
 
 def _manifests(folder: Path, names: list[str], columns: Columns) -> list[Path]:
-    """The tables that between them describe a folder."""
+    """The manifests that together list the recordings of a folder."""
     tables = [folder / name for name in names if table_suffix(Path(name)) in TABLE_SUFFIXES]
     if plain := [path for path in tables if _is_named_manifest(path, columns)]:
         if len(plain) > 1:
@@ -60,17 +60,17 @@ def _manifests(folder: Path, names: list[str], columns: Columns) -> list[Path]:
         return plain
     if (folder / "clips").is_dir():
         for splits in (["validated.tsv"], COMMON_VOICE_SPLITS):
-            if found := [path for path in tables if path.name in splits]:
+            if found := [path for path in tables if path.name.lower() in splits]:
                 return found
     return (
         [path for path in tables if is_spontaneous_speech(path)]
-        or [path for path in tables if (sound_columns(path) if path.suffix == ".parquet" else _toolkit(path))]
+        or [path for path in tables if (sound_columns(path) if path.suffix.lower() == ".parquet" else _toolkit(path))]
         or sorted({pair[1] for path in tables if (pair := pair_of(path))})
     )
 
 
 def _read_folder(root: Path, columns: Columns) -> Iterator[Turn]:
-    """A manifest speaks for its folder and all below it. Elsewhere every audio file is a recording."""
+    """A manifest covers its folder and all subfolders. In other folders, every audio file is a recording."""
     loose: dict[str, Turn] = {}
     listed, visited = set(), set()
     for place, folders, files in os.walk(root, followlinks=True, onerror=_raise):
@@ -105,7 +105,12 @@ def _raise(error: OSError) -> None:
 
 
 def read_corpus(path: Path, columns: Mapping[str, str] | None = None) -> list[Turn]:
-    """The turns of a recording, a manifest or a folder, by id. `columns` has a manifest's unusual names."""
+    """The turns of a corpus, sorted by id.
+
+    Args:
+        path: A recording, a manifest or a folder.
+        columns: Unusual column names in a manifest, as in {"reference": "utterance"}.
+    """
     named = name_columns(COLUMNS, columns)
     found: Iterable[Turn]
     if not path.exists():
@@ -124,6 +129,7 @@ def read_corpus(path: Path, columns: Mapping[str, str] | None = None) -> list[Tu
 
 
 def by_id(turns: Iterable[Turn]) -> list[Turn]:
+    """The turns sorted by id. Raises if two have the same id."""
     ordered = sorted(turns, key=lambda turn: turn.id)
     for first, second in pairwise(ordered):
         if first.id == second.id:

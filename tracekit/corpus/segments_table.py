@@ -9,7 +9,7 @@ import numpy as np
 
 from tracekit.audio.decoding import load_channels
 from tracekit.corpus.layouts import manifest
-from tracekit.corpus.stretches import Stretch
+from tracekit.corpus.turn_taking import Stretch
 from tracekit.errors import TracekitError
 from tracekit.tables import TABLE_SUFFIXES, Columns, read_rows, table_suffix
 from tracekit.tables.times import UnitCheck, time_columns
@@ -25,16 +25,17 @@ USER_ROLES = ("user", "caller", "customer", "client", "human")
 SAMPLED_SEGMENTS = 20
 _TAG = re.compile(r"\[[^\]]*\]|<[^>]*>")  # Such as [noise] and <unk>.
 
-Segments = dict[str | None, list[Stretch]]  # By recording; under None where the table names none.
+Segments = dict[str | None, list[Stretch]]  # By recording. The key is None for rows that name no recording.
 
 
 def tables_in(folder: str) -> dict[str, Path]:
-    """`call.segments.tsv` under `call`, the name of the recording beside it."""
+    """The segments tables in a folder, by the name of their recording: `call` for `call.segments.tsv`."""
     tables = sorted(path for path in Path(folder).glob("*.segments.*") if table_suffix(path) in TABLE_SUFFIXES)
     return {path.name.rpartition(".segments.")[0]: path for path in tables}
 
 
 def read_segments(path: Path, columns: Columns) -> Segments:
+    """Read a segments table. Tags such as [noise] are removed, and so are segments that hold nothing else."""
     found: Segments = defaultdict(list)
     units = UnitCheck()
     for row in read_rows(path, columns, ["|".join(time_columns("start"))]):
@@ -58,7 +59,10 @@ def _channel_shares(audio: Clip, stretches: Sequence[Stretch], role: str | None)
 
 
 def find_user(audio: Clip, stretches: Sequence[Stretch], user: str | None) -> tuple[str | None, int | None]:
-    """The user's role and channel. Either tells the other, and a role such as `caller` tells both."""
+    """The user's role in the table and channel in the audio.
+
+    Either can be worked out from the other. If neither is given, a role such as `caller` is taken for the user's.
+    """
     roles = sorted({stretch.speaker for stretch in stretches}, key=str)
     listed = ", ".join(map(str, roles))
     if user and user.casefold() not in roles:

@@ -1,1 +1,1 @@
-"""From traces and clean text to a training set."""
+"""Make a training set from traces and clean text."""

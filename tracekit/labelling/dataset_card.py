@@ -1,4 +1,4 @@
-"""The dataset card."""
+"""The README of a dataset, in the form of a Hugging Face dataset card."""
 
 import json
 from typing import Any

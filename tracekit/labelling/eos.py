@@ -1,4 +1,4 @@
-"""The published rows of the `eos` recipe: a prefix and the one token that follows it."""
+"""The eos format of the dataset, in which a row is a prefix and the one token that follows it."""
 
 import random
 from collections.abc import Sequence
@@ -10,7 +10,10 @@ from tracekit.storage.dataset import EOS_LABELS, Example, to_table
 
 
 def balanced(examples: Sequence[Example], seed: int) -> list[Example]:
-    """Exactly half complete. Rows with no known next word go first, then clean rows, then real ones."""
+    """Drop rows until exactly half are complete.
+
+    Incomplete rows with no known next word are always dropped. After that, clean rows are dropped before real ones.
+    """
     usable = [example for example in examples if example.label or example.next_word]
     order = list(range(len(usable)))
     random.Random(seed).shuffle(order)

@@ -1,8 +1,9 @@
 """How far a recognizer's partials trail its final transcript."""
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
@@ -12,7 +13,7 @@ from tracekit.traces import Trace
 
 
 class Lag(NamedTuple):
-    """The word edit distance to the final, in two parts that add up."""
+    """The word edit distance to the final, as the sum of two parts."""
 
     missing: int  # Words of the final that are not there yet.
     revised: int  # Words that the final changes or takes back.
@@ -20,6 +21,35 @@ class Lag(NamedTuple):
     @property
     def words(self) -> int:
         return self.missing + self.revised
+
+
+class LagStatistics(TypedDict):
+    """The lag of many turns at one moment, in words."""
+
+    turns: int
+    equal_share: float  # The share of turns whose newest partial has the same words as the final.
+    median: float
+    p90: float
+    mean_missing: float
+    mean_revised: float
+
+
+class LagByMoment(TypedDict):
+    """The lag at two moments of a turn. A value is None if no turn has that moment."""
+
+    speech_end: LagStatistics | None
+    last_partial: LagStatistics | None
+
+
+class LagSummary(TypedDict):
+    """What `replay`, `import` and `show` report about a run's traces."""
+
+    turns: int
+    no_speech: int
+    empty_finals: int
+    partials: int
+    cap_hits: int  # Decodes that were stopped by the limit on tokens.
+    lag: LagByMoment
 
 
 def lag_at(trace: Trace, time_ms: float, view: str = "text") -> Lag:
@@ -30,33 +60,38 @@ def lag_at(trace: Trace, time_ms: float, view: str = "text") -> Lag:
     return Lag(missing, len(edits) - missing)
 
 
-def _describe(lags: Sequence[Lag]) -> dict[str, Any] | None:
+def _statistics(lags: Sequence[Lag]) -> LagStatistics | None:
     if not lags:
         return None
     missing, revised = np.array(lags).T
     total = missing + revised
-    return {
-        "turns": len(lags),
-        "equal_share": float(np.mean(total == 0)),
-        "median": float(np.median(total)),
-        "p90": float(np.percentile(total, 90)),
-        "mean_missing": float(missing.mean()),
-        "mean_revised": float(revised.mean()),
-    }
+    return LagStatistics(
+        turns=len(lags),
+        equal_share=float(np.mean(total == 0)),
+        median=float(np.median(total)),
+        p90=float(np.percentile(total, 90)),
+        mean_missing=float(missing.mean()),
+        mean_revised=float(revised.mean()),
+    )
 
 
-def summarize_lag(traces: Iterable[Trace], view: str = "text") -> dict[str, Any]:
-    """Counts, and the lag at the end of speech and at the last partial, over turns whose final has words."""
-    counts = dict.fromkeys(("turns", "no_speech", "empty_finals", "partials", "cap_hits"), 0)
+def summarize_lag(traces: Iterable[Trace], view: str = "text") -> LagSummary:
+    """Count the turns, and measure the lag of those whose final has words. `view` is "text" or "stable"."""
+    counts = Counter[str]()
     at_end, at_last = [], []
     for trace in traces:
-        counts["turns"] += 1
-        counts["partials"] += len(trace.partials)
-        counts["cap_hits"] += trace.cap_hits
+        counts.update(turns=1, partials=len(trace.partials), cap_hits=trace.cap_hits)
         if trace.is_silent or not words(trace.final):
             counts["no_speech" if trace.is_silent else "empty_finals"] += 1
             continue
         at_last.append(lag_at(trace, float("inf"), view))
         if trace.speech_end_ms is not None:
             at_end.append(lag_at(trace, trace.speech_end_ms, view))
-    return counts | {"lag": {"speech_end": _describe(at_end), "last_partial": _describe(at_last)}}
+    return LagSummary(
+        turns=counts["turns"],
+        no_speech=counts["no_speech"],
+        empty_finals=counts["empty_finals"],
+        partials=counts["partials"],
+        cap_hits=counts["cap_hits"],
+        lag=LagByMoment(speech_end=_statistics(at_end), last_partial=_statistics(at_last)),
+    )

@@ -23,6 +23,8 @@ PARTIAL_REASONS = ("empty_partial", "respelled", "repeat")
 
 @dataclass(frozen=True, slots=True)
 class LabelRule:
+    """Which partials count as complete, and how their text is read. `tracekit.label` describes each field."""
+
     within: int = defaults.WITHIN
     rule: str = "distance"
     view: str = "text"
@@ -34,30 +36,34 @@ class LabelRule:
         require_choice("--view", self.view, VIEWS)
 
 
-class Verdict(NamedTuple):
+class LabelledPartial(NamedTuple):
+    """A partial with its normalised text, its distance to the final and its label."""
+
     partial: Partial
     transcript: str
     distance: int
     label: int
-    left_out: str | None
+    left_out: str | None  # One of `PARTIAL_REASONS`, or None if the partial becomes a row.
 
 
 def require_view(traces: Sequence[Trace], view: str) -> None:
+    """Raise unless `view` is one of `VIEWS` and the traces have text in it."""
     require_choice("--view", view, VIEWS)
     if view == "stable" and any(partial.stable_text is None for t in traces for partial in t.partials[:1]):
         raise TracekitError("These traces have no stable text, as their log did not tell it. Use --view text.")
 
 
 def auto_within(training: Sequence[Trace], view: str) -> int:
-    """The 90th percentile of lag at the end of speech, rounded up."""
-    usable = [trace for trace in training if trace.has_end and not unusable(trace, LabelRule())]
+    """The value of `--within auto`: the 90th percentile of lag at the end of speech, rounded up."""
+    usable = [trace for trace in training if trace.has_end and not exclusion_reason(trace, LabelRule())]
     lags = [lag_at(t, t.speech_end_ms, view).words for t in usable if t.speech_end_ms is not None]
     if not lags:
         raise TracekitError("--within auto needs the end of speech, and no training turn has it. Give a number.")
     return math.ceil(round(np.percentile(lags, 90), 9))
 
 
-def unusable(trace: Trace, rule: LabelRule) -> str | None:
+def exclusion_reason(trace: Trace, rule: LabelRule) -> str | None:
+    """Why the turn gives no rows, as one of `TURN_REASONS`, or None if it does give rows."""
     if trace.is_silent:
         return "no_speech"
     if not (final := words(trace.final)):
@@ -67,8 +73,8 @@ def unusable(trace: Trace, rule: LabelRule) -> str | None:
     return "no_speech_end" if rule.rule == "speech-end" and trace.speech_end_ms is None else None
 
 
-def judge(trace: Trace, rule: LabelRule) -> Iterator[Verdict]:
-    """A verdict on every partial, in order. In a turn that has no end, every partial is unfinished."""
+def label_partials(trace: Trace, rule: LabelRule) -> Iterator[LabelledPartial]:
+    """Label every partial of a turn, in order. In a turn that has no end, every partial is incomplete."""
     final, kept, has_end = words(trace.final), set(), trace.has_end
     raw, transcript, said, gap = None, "", final, 0
     for partial in trace.partials:
@@ -88,16 +94,16 @@ def judge(trace: Trace, rule: LabelRule) -> Iterator[Verdict]:
         else:
             left_out = "repeat" if (transcript, label) in kept else None
             kept.add((transcript, label))
-        yield Verdict(partial, transcript, gap, label, left_out)
+        yield LabelledPartial(partial, transcript, gap, label, left_out)
 
 
 def label_turn(trace: Trace, rule: LabelRule, tally: Counter[str]) -> list[Example]:
-    """The turn's rows. What is left out, and what the audit asks about positives, is added to `tally`."""
-    if reason := unusable(trace, rule):
+    """The turn's rows for the dataset. The counts that the audit reports are added to `tally`."""
+    if reason := exclusion_reason(trace, rule):
         tally[reason] += 1
         return []
     rows, final = [], words(trace.final)
-    for partial, transcript, gap, label, left_out in judge(trace, rule):
+    for partial, transcript, gap, label, left_out in label_partials(trace, rule):
         if left_out:
             tally[left_out] += 1
             continue

@@ -1,1 +1,1 @@
-"""Partials captured elsewhere, one reader per format."""
+"""Import partials that were logged elsewhere: our own events format, and the messages of hosted services."""

@@ -1,7 +1,7 @@
 """When each message of a log arrived, in milliseconds of the stream's audio.
 
-A log's own clock has an unknown unit and an unknown zero. The audio times inside the messages settle both:
-a message cannot arrive before the audio that it is about, nor usually long after.
+The unit and the zero of a log's clock are unknown. Both are inferred from the audio times inside the messages,
+since a message cannot arrive before the audio that it describes, and usually arrives soon after.
 """
 
 from collections.abc import Sequence
@@ -12,19 +12,22 @@ from typing import NamedTuple
 
 from tracekit.tables import Row, plain_name
 
-# How much audio had been sent, which is just what is wanted.
+# These keys give how much audio had been sent, so they need no alignment.
 AUDIO_KEYS = ("audioms", "audiots", "audiotime", "audiocursor")
 _NAMES = ("ts", "t", "time", "timestamp", "receivedat", "received", "arrival", "arrivaltime", "elapsed", "createdat")
 KEYS = (*AUDIO_KEYS, *(name + unit for name in _NAMES for unit in ("ms", "s", "")))
-PLAUSIBLE_DELAY_MS = (-100, 3000)  # Of a log's quickest message.
+PLAUSIBLE_DELAY_MS = (-100, 3000)  # The range in which the smallest delay of a log's messages should lie.
 
 
 class Arrival(NamedTuple):
+    """When a message arrived by the log's own clock, and the key that gave this time."""
+
     key: str
     value: float
 
 
 def find_arrival(record: Row) -> Arrival | None:
+    """The arrival time under the first of `KEYS` that the record has."""
     names = {plain_name(name): name for name, value in record.values.items() if value is not None}
     if (key := next((key for key in KEYS if key in names), None)) is None:
         return None
@@ -44,12 +47,20 @@ def _unit_ms(arrivals: Sequence[Arrival], audio_span_ms: int) -> float:
     for since_1970, unit_ms in ((1e18, 1e-6), (1e15, 1e-3), (1e12, 1), (1e9, 1000)):
         if min(values) >= since_1970:
             return unit_ms
-    # Seconds and milliseconds are a factor of 1000 apart, so being within 30 of the audio's length decides.
+    # Seconds and milliseconds are a factor of 1000 apart, so a factor of 30 from the audio's length separates them.
     return 1 if (max(values) - min(values)) * 1000 > 30 * (audio_span_ms + 1000) and audio_span_ms else 1000
 
 
-def stamp(arrivals: Sequence[Arrival], heard: Sequence[int | None], opened: Arrival | None) -> tuple[list[int], str]:
-    """Each message's time, and a phrase that says where the times came from."""
+def message_times(
+    arrivals: Sequence[Arrival], heard: Sequence[int | None], opened: Arrival | None
+) -> tuple[list[int], str]:
+    """Each message's time in milliseconds of audio, and a phrase that says where the times came from.
+
+    Args:
+        arrivals: When each message arrived. It is empty if the log does not say.
+        heard: For each message, how much audio the service had processed, if the message says.
+        opened: When the session's opening message arrived, if the log has one.
+    """
     positions = list(accumulate((time_ms or 0 for time_ms in heard), max))  # A final may cover less audio.
     by_position = "audio positions in the messages, which leave out the service's delay"
     if not arrivals:

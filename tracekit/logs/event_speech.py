@@ -34,7 +34,7 @@ def spans_from_flags(
     changes = sorted(flags, key=lambda flag: flag[0])
     if not changes[0][1] and any(row.text.strip() for row in rows if row.time_ms < changes[0][0]):
         changes.insert(0, (0, True))  # Words came before the first flag, so the log began during speech.
-    # A final without a time stands at MAX_TURN_MS.
+    # A final without a time is placed at MAX_TURN_MS.
     last_ms = max([changes[-1][0], *(row.time_ms for row in rows if row.time_ms < MAX_TURN_MS)])
     changes.append((last_ms if speech_end_ms is None else speech_end_ms, False))
     return merge_spans(Span(start, end) for (start, speaking), (end, _) in pairwise(changes) if speaking)

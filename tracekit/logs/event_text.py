@@ -1,4 +1,4 @@
-"""Events whose text starts afresh after a final, because the recognizer closes a turn segment by segment."""
+"""Handle events whose text starts again after a final, because the recognizer finalises a turn segment by segment."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -8,11 +8,13 @@ from rapidfuzz.fuzz import ratio
 
 from tracekit.text import join, normalize
 
-SAME_TEXT = 60  # Of 100. A revision of a text is more like it than this, and the next words are less so.
+SAME_TEXT = 60  # A similarity out of 100. A revision of a text scores above this, and new words score below.
 REWRITTEN_WITHIN_MS = 500  # Some services follow a final at once with a formatted one: "twenty five", "25".
 
 
 class Emission(NamedTuple):
+    """A partial or a final from a log of events."""
+
     time_ms: int
     text: str
     stable_text: str | None

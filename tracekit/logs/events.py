@@ -1,4 +1,4 @@
-"""Events: a row per emission, with `id, time_ms, text, is_final`, as JSON Lines, CSV or Parquet."""
+"""Read logs of events: a row for each partial or final, with `id, time_ms, text, is_final`, in any table format."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -12,10 +12,13 @@ from tracekit.errors import TracekitError
 from tracekit.languages import language_code
 from tracekit.logs.event_speech import merge_spans, spans_from_flags
 from tracekit.logs.event_text import Emission, find_restarts, join_segments
+from tracekit.logs.left_out import LoggedTurn, NoFinal
+from tracekit.logs.log_audio import LogAudio
 from tracekit.tables import Columns, Row, name_columns, read_rows
 from tracekit.tables.columns import match_columns
 from tracekit.tables.times import ABSOLUTE_UNITS, Time, UnitCheck, name_the_unit, read_time, time_columns
 from tracekit.traces import Partial, Span, Trace
+from tracekit.util.progress import progress
 
 _TURN_TIMES: Columns = {**time_columns("speech_end"), **time_columns("turn_start", ABSOLUTE_UNITS)}
 COLUMNS: Columns = {
@@ -35,7 +38,7 @@ COLUMNS: Columns = {
 }
 REQUIRED = ("id", "|".join(time_columns("time")), "text|speaking|speech")
 _SPAN_KEYS: Columns = {**time_columns("start"), **time_columns("end")}
-_OF_THE_TURN = frozenset(("speaker", "dialogue", "language", "reference", "context"))
+_TURN_COLUMNS = frozenset(("speaker", "dialogue", "language", "reference", "context"))
 
 
 class _Event(NamedTuple):
@@ -46,7 +49,7 @@ class _Event(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Turn:
+class _TurnRows:
     """The rows of one id, with their times as the log gives them."""
 
     events: list[_Event] = field(default_factory=list)
@@ -54,7 +57,7 @@ class _Turn:
     speaking: list[tuple[Time, bool]] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)
     extra: dict[str, str] = field(default_factory=dict)
-    log: Path = Path()  # Where its newest row stood.
+    log: Path = Path()  # The file that held its latest row.
 
 
 def _time(row: Row, name: str) -> Time | None:
@@ -79,8 +82,8 @@ def _spans(row: Row, items: list[Any]) -> Iterator[tuple[Time, Time]]:
 
 
 def _facts(row: Row) -> Iterator[tuple[str, Any]]:
-    """What the row says of its whole turn. None is "nothing"."""
-    for column in _OF_THE_TURN.intersection(row.values):
+    """The facts that the row gives about its whole turn, by name. A value is None if the cell is empty."""
+    for column in _TURN_COLUMNS.intersection(row.values):
         if column == "context":
             yield column, row.context() or None
         else:
@@ -90,7 +93,7 @@ def _facts(row: Row) -> Iterator[tuple[str, Any]]:
         yield "turn_start", _time(row, "turn_start")
 
 
-def _add(turn: _Turn, row: Row) -> None:
+def _add_row(turn: _TurnRows, row: Row) -> None:
     is_final, speaking, speech = bool(row.flag("is_final")), row.flag("speaking"), row.items("speech")
     time, text = _time(row, "time"), row.text("text")
     is_emission = is_final or bool(text.strip()) or (speaking is None and speech is None)
@@ -100,7 +103,7 @@ def _add(turn: _Turn, row: Row) -> None:
         raise row.error("this final has no text or transcript.")
     if is_emission:
         if turn.events and turn.events[-1].text == text:
-            text = turn.events[-1].text  # One copy for all its repeats.
+            text = turn.events[-1].text  # Repeats share one string, to save memory.
         stable = None if row.values.get("stable_text") is None else row.text("stable_text")
         turn.events.append(_Event(time, text, stable, is_final))
     if time and speaking is not None:
@@ -119,11 +122,15 @@ def _add(turn: _Turn, row: Row) -> None:
         turn.extra = row.others(COLUMNS) | turn.extra
 
 
-def _origin(turn_id: str, turn: _Turn, has_audio: bool) -> Time | None:
-    """What the log's clock showed at the turn's start. Unless the log says, that is the turn's earliest time."""
+def _times(turn: _TurnRows) -> list[Time]:
+    """Every time that the turn's rows give for an emission or for speech."""
     groups = ((event.time for event in turn.events), (time for time, _ in turn.speaking), *(turn.speech or ()))
-    times = [time for time in chain(*groups, [turn.facts.get("speech_end")]) if time]
-    origin = turn.facts.get("turn_start")
+    return [time for time in chain(*groups, [turn.facts.get("speech_end")]) if time]
+
+
+def _origin(turn_id: str, turn: _TurnRows, has_audio: bool) -> Time | None:
+    """What the log's clock showed at the turn's start. Unless the log says, that is the turn's earliest time."""
+    times, origin = _times(turn), turn.facts.get("turn_start")
     if origin is None and any(time.ms > MAX_TURN_MS for time in times):
         if has_audio or not all(time.is_clock for time in times):
             raise TracekitError(
@@ -139,8 +146,8 @@ def _origin(turn_id: str, turn: _Turn, has_audio: bool) -> Time | None:
     return origin
 
 
-def _check_units(turn: _Turn, units: UnitCheck) -> None:
-    """Each column's last time in a turn tells how long its words took."""
+def _check_units(turn: _TurnRows, units: UnitCheck) -> None:
+    """Add the turn to `units`. The last time in each column shows how long the turn's words took to say."""
     said = max((event.text for event in turn.events), key=len)
     for times in (
         [event.time for event in turn.events],
@@ -175,9 +182,14 @@ def _whole_texts(turn_id: str, log: Path, rows: list[Emission], one_turn: bool) 
     return join_segments(rows, restarts)
 
 
-def _trace(turn_id: str, turn: _Turn, one_turn: bool, has_audio: bool) -> Trace:
-    origin = _origin(turn_id, turn, has_audio)
+def _end_ms(turn: _TurnRows, origin: Time | None) -> int | None:
+    """The latest time in the turn's rows. None if a final has no time, since it may have come at any later one."""
+    if any(event.time is None for event in turn.events):
+        return None
+    return round(max(time.since(origin) for time in _times(turn)))
 
+
+def _trace(turn_id: str, turn: _TurnRows, origin: Time | None, one_turn: bool) -> Trace:
     def ms(time: Time) -> int:
         return round(time.since(origin))
 
@@ -199,26 +211,26 @@ def _trace(turn_id: str, turn: _Turn, one_turn: bool, has_audio: bool) -> Trace:
         speech_end_ms=speech_end_ms,
         extra=turn.extra,
         corpus=str(turn.log),
-        **{name: fact for name, fact in turn.facts.items() if name in _OF_THE_TURN},
+        **{name: fact for name, fact in turn.facts.items() if name in _TURN_COLUMNS},
     )
 
 
-def _has_final(turn: _Turn) -> bool:
+def _has_final(turn: _TurnRows) -> bool:
     return any(event.is_final for event in turn.events)
 
 
 def read_events(
-    paths: list[Path], columns: Mapping[str, str] | None = None, one_turn: bool = False, has_audio: bool = False
-) -> Iterator[Trace | str]:
-    """Each turn's trace, or only its id if it has no final.
+    paths: list[Path], columns: Mapping[str, str] | None = None, one_turn: bool = False, audio: LogAudio | None = None
+) -> Iterator[LoggedTurn]:
+    """The trace of each turn in logs of events, or the reason for leaving the turn out.
 
     Args:
         paths: The logs, in order. A turn may go on in the next file.
         columns: The unusual names of columns, as in {"text": "hypothesis"}.
         one_turn: Whether text that starts afresh after a final continues the same turn. Otherwise it is refused.
-        has_audio: Whether the traces will be joined to recordings, so that their times must start with those.
+        audio: The turns' recordings, if the user gave them. A turn's times must then count from its recording's start.
     """
-    turns: dict[str, _Turn] = defaultdict(_Turn)
+    turns: dict[str, _TurnRows] = defaultdict(_TurnRows)
     named, units = name_columns(COLUMNS, columns), UnitCheck()
     for path in paths:
         for row in read_rows(path, named, REQUIRED):
@@ -227,10 +239,25 @@ def read_events(
             turn = turns[turn_id]
             if turn.log is not path and row.text("text") and _has_final(turn):
                 raise row.error(f"the turn {turn_id!r} already ended in {turn.log}. Ids must be unique.")
-            _add(turn, row)
+            _add_row(turn, row)
     for turn in filter(_has_final, turns.values()):
         _check_units(turn, units)
     units.require_milliseconds()
+    logged: list[tuple[Trace, int | None]] = []
     for turn_id in sorted(turns):
-        turn = turns.pop(turn_id)
-        yield _trace(turn_id, turn, one_turn, has_audio) if _has_final(turn) else turn_id
+        if _has_final(turn := turns.pop(turn_id)):
+            origin = _origin(turn_id, turn, has_audio=audio is not None)
+            logged.append((_trace(turn_id, turn, origin, one_turn), _end_ms(turn, origin) if audio else None))
+        else:
+            yield NoFinal(turn_id)
+    yield from _with_audio(logged, audio) if audio else (trace for trace, _ in logged)
+
+
+def _with_audio(logged: list[tuple[Trace, int | None]], audio: LogAudio) -> Iterator[LoggedTurn]:
+    """Join each trace, which comes with the end of its log, to its recording."""
+    for trace, _ in logged:
+        audio.find(trace.id)  # A missing recording is reported before the slow part.
+    with progress("Finding speech", len(logged)) as advance:
+        for trace, end_ms in logged:
+            yield audio.join_events(trace, end_ms)
+            advance(1)

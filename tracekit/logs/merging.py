@@ -1,7 +1,7 @@
-"""How the turns of an import join those that a run already holds.
+"""Merge the turns of an import with those that a run already holds.
 
-A plain import replaces the turns of the same log. `--append` loses none: a turn is replaced only by one that holds
-all that it did, and another turn with the same id is stored beside it as `ID~2`.
+A plain import replaces the turns of the same log. With `--append` no turn is lost: a stored turn is replaced
+only by a version that contains all of it, and a different turn with the same id is stored beside it as `ID~2`.
 """
 
 from collections import defaultdict
@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import count, groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypedDict
 
 from tracekit.corpus.cutting import numbered
 from tracekit.errors import TracekitError
@@ -22,17 +22,27 @@ HOW_READ = ("turn_ends_at", "times_from")  # Keys in `extra` that describe the i
 _FACTS = ("speech", "speech_end_ms", "language", "speaker", "dialogue", "reference", "context", "input_digest")
 
 
+class MergeCounts(TypedDict):
+    """How many turns an import added, kept, replaced and removed."""
+
+    added: int
+    renamed: int  # Those of the added turns that got a suffix, such as ~2.
+    unchanged: int
+    replaced: int
+    removed: int
+
+
 @dataclass(slots=True)
 class Changes:
-    """What to write and delete, and the counts that `import` reports."""
+    """The traces to write, the ids to remove, and the counts that `import` reports."""
 
     to_write: list[Trace] = field(default_factory=list)
     to_remove: list[str] = field(default_factory=list)
-    counts: dict[str, int] = field(
-        default_factory=lambda: dict.fromkeys(("added", "renamed", "unchanged", "replaced", "removed"), 0)
+    counts: MergeCounts = field(
+        default_factory=lambda: MergeCounts(added=0, renamed=0, unchanged=0, replaced=0, removed=0)
     )
 
-    def write(self, trace: Trace, counted_as: str) -> None:
+    def write(self, trace: Trace, counted_as: Literal["added", "unchanged", "replaced"]) -> None:
         self.to_write.append(trace)
         self.counts[counted_as] += 1
 
@@ -42,8 +52,8 @@ class _Match(NamedTuple):
 
     id: str
     suffix: str
-    is_outdated: bool  # The imported turn tells more.
-    has_moved: bool = False  # It is the same, but its log has a new path.
+    is_outdated: bool  # The imported turn has more than the stored one.
+    has_moved: bool = False  # The turn is the same, but its log has a new path.
 
 
 def _text_changes(trace: Trace, zero_ms: int) -> list[tuple[int, str]]:
@@ -93,7 +103,7 @@ class Merger:
         if source in self._logs:
             self._stored[source][suffix].append(Trace(logged.id, (), logged.final, extra=logged.extra))
         new = self._traces.get(logged.id)
-        if new is None and append and self._are_sessions:  # A log's first turn has a number only if there are more.
+        if new is None and append and self._are_sessions:  # A first turn is numbered only if others follow.
             name = logged.id.rpartition("/")[0]
             new = self._traces.get(name if logged.id == numbered(name, 0, 2) else numbered(logged.id, 0, 2))
         if new is None:
@@ -104,15 +114,15 @@ class Merger:
             self._matches[new.id] = _Match(stored.id, suffix, is_outdated=False, has_moved=has_moved)
             if has_moved:
                 self._sources.note_moved(stored)
-        elif may_grow and new.id.startswith(logged.id) and self._holds(new, logged):
+        elif may_grow and new.id.startswith(logged.id) and self._contains(new, logged):
             self._matches.setdefault(new.id, _Match(stored.id, suffix, is_outdated=True))
-        elif may_grow and self._holds(logged, new):
+        elif may_grow and self._contains(logged, new):
             self._matches.setdefault(new.id, _Match(stored.id, suffix, is_outdated=False))
         elif stored.id == new.id:
             self._sources.note_collision(stored)
 
-    def _holds(self, whole: Trace, part: Trace) -> bool:
-        """Whether `whole` is the same turn as `part`, and tells all that `part` does."""
+    def _contains(self, whole: Trace, part: Trace) -> bool:
+        """Whether `whole` is the same turn as `part`, and has all of its text and facts."""
         if any(getattr(part, name) and getattr(part, name) != getattr(whole, name) for name in _FACTS):
             return False
         if any(whole.extra.get(key) != value for key, value in part.extra.items() if key not in HOW_READ):
@@ -136,7 +146,7 @@ class Merger:
     def _renamed(self, trace: Trace, suffix: str) -> Trace:
         if not suffix:
             return trace
-        # A session is a dialogue named after its file, and this one is not the dialogue that had the name before.
+        # A session's dialogue is named after its file, so it needs the suffix too.
         is_named_after_log = self._are_sessions and trace.dialogue in (trace.id, trace.id.rpartition("/")[0])
         dialogue = f"{trace.dialogue}{suffix}" if is_named_after_log else trace.dialogue
         return replace(trace, id=trace.id + suffix, dialogue=dialogue, extra=trace.extra | {ID_IN_LOG: trace.id})
@@ -150,7 +160,7 @@ class Merger:
                 )
         for trace in unmatched:
             changes.write(trace, "replaced" if trace.id in self._taken else "added")
-        # Cut anew, a session may have fewer turns.
+        # A session that is cut in a new way may have fewer turns than before.
         for versions in self._stored.values() if self._are_sessions else ():
             gone = [] if any(versions) else [old.id for old in versions[""] if old.id not in self._traces]
             changes.to_remove += gone
@@ -175,7 +185,7 @@ class Merger:
         log = source_of(session[0])
         for stored in self._stored[log].values():
             is_cut_alike = stored[0].extra.get("turn_ends_at") == session[0].extra["turn_ends_at"]
-            if not is_cut_alike and _letters(stored) == _letters(session):
+            if not is_cut_alike and _letters_said(stored) == _letters_said(session):
                 raise TracekitError(
                     f"{self._run.folder} already holds {log}, cut into turns in another way. "
                     "Leave out --append to replace them, or use another --run."
@@ -191,6 +201,6 @@ class Merger:
         return next(suffix for suffix in suffixes if suffix not in excluded and is_free(suffix))
 
 
-def _letters(session: Iterable[Trace]) -> str:
+def _letters_said(session: Iterable[Trace]) -> str:
     """What was said in a session, however it was cut into turns."""
     return "".join(filter(str.isalnum, "".join(trace.final for trace in sorted(session, key=lambda t: t.id))))

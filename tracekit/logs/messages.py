@@ -1,4 +1,4 @@
-"""A log of a service's messages: unwrap each, tell whose they are, and read them as Updates."""
+"""Read a log of a service's messages: unwrap each message, detect the service, and convert them to Updates."""
 
 import json
 from collections.abc import Iterator
@@ -9,29 +9,33 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tracekit.errors import TracekitError, one_line
-from tracekit.logs.clock import Arrival, find_arrival, stamp
+from tracekit.logs.clock import Arrival, find_arrival, message_times
 from tracekit.logs.vendors import VENDORS
 from tracekit.logs.vendors.update import Payload, Update
 from tracekit.tables import Row, is_json, plain_name, read_json
 
 WRAPPERS = ("payload", "message", "data", "msg", "event", "response", "result", "body", "TranscriptEvent")
 TEXT_KEYS = frozenset(("text", "transcript"))
-MESSAGES_TO_TELL_BY = 10_000  # Set-up and audio chunks may come first.
+MESSAGES_TO_DETECT_BY = 10_000  # Set-up and audio chunks may come first.
 LATEST_MS = 10**9
 
 
 class Received(NamedTuple):
+    """An update, with where it is in the log and when it arrived."""
+
     position: int  # In the order of arrival.
     line: int
-    time_ms: int  # Of the stream's audio.
+    time_ms: int  # Counted in the stream's audio.
     update: Update
 
 
 @dataclass(frozen=True, slots=True)
 class Stream:
+    """The updates of one session, in order of arrival."""
+
     updates: list[Received]
-    clock: str  # Where those times came from.
-    is_timed: bool  # Whether they tell more than the order.
+    clock: str  # A phrase that says where their times came from.
+    is_timed: bool  # False if the times give only the order of the messages.
 
 
 def _unwrap(record: Payload) -> Payload:
@@ -66,12 +70,12 @@ def detect_format(path: Path, has_named_columns: bool = False) -> str:
 
     Args:
         path: The log.
-        has_named_columns: Whether the user named columns, so that a log which is no service's holds events.
+        has_named_columns: Whether the user named columns, so that a log of no known service is read as events.
     """
     if not is_json(path):
         return "events"
     is_empty, has_events = True, False
-    for _, record in islice(_records(path), MESSAGES_TO_TELL_BY):
+    for _, record in islice(_records(path), MESSAGES_TO_DETECT_BY):
         message = _unwrap(record)
         if found := next((name for name, vendor in VENDORS.items() if vendor.recognises(message)), None):
             return found
@@ -127,7 +131,7 @@ def read_stream(path: Path, name: str) -> Stream:
             updates += found
     if not updates:
         raise TracekitError(f"{path} has no transcripts from {name}.")
-    times, clock = stamp(list(filter(None, arrivals)), [update.heard_ms for update in updates], opened)
+    times, clock = message_times(list(filter(None, arrivals)), [update.heard_ms for update in updates], opened)
     by_time = sorted(zip(lines, times, updates, strict=True), key=lambda item: item[1])
     timed = [Received(position, *item) for position, item in enumerate(by_time)]
     is_timed = arrivals[0] is not None or all(u.heard_ms is not None for u in updates if u.text)

@@ -1,7 +1,6 @@
 """Check that the audio at a turn's stored path is still the audio that the turn was made from."""
 
 import os
-import re
 from functools import cache
 from itertools import product
 from string import ascii_lowercase
@@ -26,7 +25,7 @@ class AudioCheck:
         self._digests = InputDigests()
         self._other_sides = cache(self._cut_again)
         self._written_s = max(part.stat().st_mtime for part in run.store.parts())
-        # The language of a log or of `replay --language` hides the one that the corpus gave.
+        # A log's language or `replay --language` replaces the corpus's in the trace, so every code is tried.
         header = run.header()
         is_overridden = header["recognizer"] == "import" or header["settings"].get("language")
         self._hidden_languages = list(map("".join, product(ascii_lowercase, repeat=2))) if is_overridden else []
@@ -42,13 +41,11 @@ class AudioCheck:
         if not trace.input_digest:  # Release 0.1.0 stored none on import, so only the file's time can tell.
             is_unchanged = os.stat(clip.path).st_mtime <= self._written_s
         elif not (is_unchanged := matches()) and clip.channel is not None and "cut_by" in trace.extra:
-            recording = clip._replace(start_ms=0, end_ms=None, channel=None)
-            is_unchanged = matches(self._other_sides(recording, clip.channel, trace.extra["cut_by"]).get(clip))
+            is_unchanged = matches(self._other_sides(clip.recording, trace.extra["cut_by"]).get(clip))
         if not is_unchanged:
             raise TracekitError(f"{clip.path} has changed since its turn was stored. Replay or import it again.")
 
-    def _cut_again(self, recording: Clip, channel: int, cut_by: str) -> dict[Clip, Clip | None]:
+    def _cut_again(self, recording: Clip, cut_by: str) -> dict[Clip, Clip | None]:
         """For each turn of a two-channel call, the clip of what the other side said before it."""
-        split_at_ms = re.search(r"--split-at-ms (\d+)", cut_by)
-        cutter = Cutter(Cutting(int(split_at_ms[1]) if split_at_ms else None, channel), self._run.speech_cache)
+        cutter = Cutter(Cutting.from_method(cut_by), self._run.speech_cache)
         return {turn.audio: turn.other_side for turn in cutter.cut(Turn("call", recording, is_one_turn=True))}

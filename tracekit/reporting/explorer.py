@@ -9,7 +9,7 @@ import numpy as np
 from tracekit.policy import next_poll_ms
 from tracekit.reporting.choices import Choice
 from tracekit.reporting.results import Results
-from tracekit.reporting.revisions import mark_revised
+from tracekit.revisions import mark_revised
 from tracekit.scoring.fires import OUTCOMES
 from tracekit.text import words
 

@@ -7,12 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from tracekit.labelling.lag import lag_at
-from tracekit.labelling.partials import LabelRule, judge, unusable
+from tracekit.labelling.partials import LabelRule, exclusion_reason, label_partials
 from tracekit.text import ends_sentence, words
-from tracekit.traces import Trace
+from tracekit.traces import PHASES, Trace
 
 OFFSETS_MS = (-1500, -1000, -600, -300, 0, 300, 600, 1000)
-PHASES = ("during speech", "in a gap", "after the end", "time unknown")
 
 
 def turn_ends(traces: Sequence[Trace]) -> tuple[list[tuple[Trace, int]], str]:
@@ -29,21 +28,13 @@ def lags(ends: Sequence[tuple[Trace, int]], offsets_ms: Sequence[float], view: s
     return np.array(found, np.int64).reshape(len(ends), len(offsets_ms), 2)
 
 
-def phase(trace: Trace, time_ms: int) -> str:
-    if trace.speech_end_ms is None:
-        return "time unknown"
-    if time_ms >= trace.speech_end_ms:
-        return "after the end"
-    return "in a gap" if any(start <= time_ms < end for start, end in trace.gaps) else "during speech"
-
-
 def sentence_ends(traces: Sequence[Trace], view: str) -> dict[str, tuple[int, int]]:
     """By phase: the partials with words that end like a sentence, and all partials with words."""
     ending, total = Counter[str](), Counter[str]()
     for trace in traces:
         for partial in trace.partials:
             if words(raw := partial.read(view)):
-                total[when := phase(trace, partial.time_ms)] += 1
+                total[when := trace.phase_at(partial.time_ms)] += 1
                 ending[when] += ends_sentence(raw)
     return {when: (ending[when], total[when]) for when in PHASES if total[when]}
 
@@ -58,9 +49,9 @@ def positives(traces: Sequence[Trace], rule: LabelRule, withins: Sequence[int]) 
     tally = Counter(
         ("unknown" if end_ms is None else "before" if row.partial.time_ms < end_ms else "after", row.distance)
         for trace in traces
-        if not unusable(trace, widest)
+        if not exclusion_reason(trace, widest)
         for end_ms in [trace.speech_end_ms]
-        for row in judge(trace, widest)
+        for row in label_partials(trace, widest)
         if row.label and not row.left_out
     )
     for (when, distance), count in tally.items():

@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tracekit import plots
-from tracekit.commands.show import corpus_notices
 from tracekit.policy import Policy
 from tracekit.reporting.charts import COLOUR, COLOURS, Chart, inline_svg
 from tracekit.reporting.choices import Choice
+from tracekit.reporting.corpus_notices import corpus_notices
 from tracekit.reporting.naming import without_paths
 from tracekit.reporting.results import Results
 from tracekit.reporting.templates import ASSETS, render

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tracekit.audio.decoding import SAMPLE_RATE, SAMPLES_PER_MS, load_audio
-from tracekit.errors import TracekitError
+from tracekit.errors import TracekitError, message_of
 from tracekit.reporting.audio_check import AudioCheck
 from tracekit.traces import Clip, Trace
 from tracekit.util.progress import log
@@ -62,7 +62,7 @@ def recordings(
                 found[turn] = _recording(clip, lengths_ms[turn])
                 left_ms -= found[turn]["length_ms"]
             except (TracekitError, OSError) as error:
-                errors.append(str(error))
+                errors.append(message_of(error))
     if errors:
         log.warning("%d turns are shown without their sound. The first: %s", len(errors), errors[0])
     if unchecked := sum(not traces[turn].input_digest for turn in found):

@@ -1,30 +1,12 @@
-"""The Jinja templates in `assets/`. They escape every value."""
+"""The Jinja templates in `assets/`."""
 
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from tracekit.util.jinja_templates import render_template
 
 ASSETS = Path(__file__).parent / "assets"
 
 
-def _figure(value: float | None, form: str = ",") -> str:
-    return "–" if value is None else format(value, form)
-
-
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=FileSystemLoader(ASSETS),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["figure"] = _figure
-    return environment
-
-
 def render(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(values)
+    return render_template(ASSETS / template, **values)

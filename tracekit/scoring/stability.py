@@ -1,7 +1,7 @@
-"""How much a recognizer takes back, how soon it settles, and how wrong its finals are."""
+"""How often a recognizer revises its partials, how soon they reach the final, and the WER of its finals."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -9,15 +9,23 @@ from tracekit.text import distance, is_looping, shared_prefix, words
 from tracekit.traces import Trace
 
 
+class Stability(TypedDict):
+    """The stability of a recognizer's partials. A figure is None if no turn has what it needs."""
+
+    erasure: float | None  # Words that an update or the final takes back, per word of the finals.
+    partial_latency_ms: int | None  # The median time from the end of speech to the first partial that equals the final.
+    settled_turns: int  # How many turns that median is taken over.
+    looping_partials: int
+    final_word_error: float | None  # The WER of the finals against the references.
+
+
 def ratio(part: float, whole: float) -> float | None:
+    """`part / whole`, or None if `whole` is 0."""
     return part / whole if whole else None
 
 
-def summarize_stability(traces: Iterable[Trace]) -> dict[str, Any]:
-    """Erasure: words taken back beyond the common prefix, over all updates and the final, per word of the finals.
-
-    Partial latency: the time of the first partial that equals the final, minus the end of speech.
-    """
+def summarize_stability(traces: Iterable[Trace]) -> Stability:
+    """Measure the stability of the traces. An update takes back every word after its common prefix with the last."""
     erased = final_words = errors = reference_words = loops = 0
     latencies = []
     for trace in traces:

@@ -1,4 +1,4 @@
-"""Keys for the audio of turns, which follow its content and not its path."""
+"""Cache keys for the audio of turns, which depend on its content and not on its path."""
 
 import hashlib
 import os
@@ -31,14 +31,14 @@ def audio_keys(traces: Sequence[Trace], cache: Path | None = None) -> list[str |
         cache: A folder in which to remember digests, so that a later call only has to `stat` an unchanged file.
     """
     return [
-        digest(recording, trace.audio[1:4]) if recording and trace.audio else None
+        digest(recording, trace.audio.selection) if recording and trace.audio else None
         for trace, recording in zip(traces, recording_digests(traces, cache), strict=True)
     ]
 
 
 def recording_digests(traces: Sequence[Trace], cache: Path | None = None) -> list[str | None]:
     """The SHA-256 of the whole file or Parquet cell that holds each turn. The arguments are those of `audio_keys`."""
-    recordings = [trace.audio and trace.audio._replace(start_ms=0, end_ms=None, channel=None) for trace in traces]
+    recordings = [trace.audio and trace.audio.recording for trace in traces]
     # In this order, each row group of a Parquet file is read once.
     distinct = sorted(set(filter(None, recordings)), key=lambda clip: (clip.path, clip.row or 0))
     if not distinct:
@@ -60,16 +60,16 @@ def recording_digests(traces: Sequence[Trace], cache: Path | None = None) -> lis
 
 def _read_digests(cache: Path | None) -> dict[str, str]:
     if cache:
-        with suppress(TracekitError):  # It is missing or damaged, and only a cache.
+        with suppress(TracekitError):  # A missing or damaged cache is simply rebuilt.
             table = read_parquet(cache / DIGESTS_FILE, FORMAT_VERSION)[0]
             return dict(zip(table["state"].to_pylist(), table["sha256"].to_pylist(), strict=True))
     return {}
 
 
 def _digest_of(recording: Clip, remembered: dict[str, str]) -> str:
-    """Reads the recording unless `remembered` knows its file in this state, and adds to `remembered`."""
+    """The recording's SHA-256. It is taken from `remembered` if the file is unchanged, and else added to it."""
     status = os.stat(recording.path)
-    # The change time and the inode tell of a replacement that kept the size and the modification time.
+    # The change time and the inode reveal a replacement that kept the size and the modification time.
     state = digest(recording, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
     if state in remembered:
         return remembered[state]

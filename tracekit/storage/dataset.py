@@ -1,4 +1,4 @@
-"""A row of the dataset, and the dataset's files."""
+"""The rows of a dataset, and how they are stored in Parquet."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

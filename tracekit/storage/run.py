@@ -1,4 +1,4 @@
-"""The run folder: what lives where, and who may write it."""
+"""The run folder: the paths of its contents, and the locks for writing them."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -28,6 +28,14 @@ ENTRY_KINDS = {
 
 
 class Run:
+    """A run folder, which holds traces and everything that is made from them.
+
+    Creating a Run reads and writes nothing. The methods that read traces raise TracekitError if there are none.
+
+    Args:
+        folder: The folder's path. It need not exist yet.
+    """
+
     def __init__(self, folder: PathLike = RUN) -> None:
         self.folder = Path(folder)
         if self.folder.exists() and not self.folder.is_dir():
@@ -42,10 +50,12 @@ class Run:
 
     @property
     def dataset(self) -> Path:
+        """The folder that `label` writes."""
         return restored(self.folder / "dataset")
 
     @property
     def detector(self) -> Path:
+        """The folder that `train` writes."""
         return restored(self.folder / "detector")
 
     def require_ours(self, *names: str) -> None:
@@ -54,33 +64,42 @@ class Run:
             require_replaceable(self.folder / name, ENTRY_KINDS[name])
 
     def header(self) -> dict[str, Any]:
-        """How the traces were made. Every step that needs traces passes through here."""
+        """How the traces were made: `format_version`, `recognizer`, `settings` and `libraries`."""
         if (header := self.store.header()) is None:
             raise TracekitError(f"{self.folder} has no traces yet. Run `tracekit replay` or `tracekit import` first.")
         return header
 
     def traces(self) -> list[Trace]:
-        """Every trace, by id."""
+        """Every trace of the run, sorted by id."""
         self.header()
         return sorted(self.store, key=lambda trace: trace.id)
 
     def trace(self, turn_id: str) -> Trace:
+        """The trace of the turn whose id is `turn_id`. Raises if the run has no such turn."""
         self.header()
         if (found := self.store.find(turn_id)) is None:
             raise TracekitError(f"{self.folder} has no turn {turn_id!r}. `tracekit show` names some.")
         return found
 
     def table(self) -> pa.Table:
+        """The traces as an Arrow table, with a row for each turn, sorted by id."""
         self.header()
         return pa.concat_tables(self.store.tables()).sort_by("id")
 
     def traces_digest(self) -> str:
-        """Changes when the traces do. Take it before reading them, and store it with what is made of them."""
+        """A digest of the stored traces. A step takes it before reading them and stores it, to detect later changes."""
         return digest(sorted(file_digest(part) for part in self.store.parts()))
 
     @contextmanager
     def lock(self, what: str, shard: tuple[int, int] | None = None) -> Iterator[None]:
-        """Be the only writer of `what`, or of one of its shards. The lock dies with the process."""
+        """Hold the lock for writing a part of the run, or raise if another command holds it.
+
+        The operating system releases the lock if the process dies.
+
+        Args:
+            what: The part to write, such as "traces" or "dataset".
+            shard: `(index, count)` locks only one shard, so that the others of the same count can run beside it.
+        """
         locks = self.folder / ".locks"
         locks.mkdir(parents=True, exist_ok=True)
         family = f"{what}.of-{shard[1] if shard else 1}."
@@ -102,13 +121,19 @@ class Run:
             mine.release()
 
     def writer(self, recognizer: str, settings: Mapping[str, Any], libraries: tuple[str, ...] = ()) -> TraceWriter:
-        """A writer for traces made in this way. Refuses to mix them with traces made in another."""
+        """A writer of new traces. Raises if the run's traces were made with another recognizer or other settings.
+
+        Args:
+            recognizer: The recognizer's name, or "import".
+            settings: Every setting that changes the traces.
+            libraries: The installed distributions whose versions are stored with the traces.
+        """
         versions = {name: version(name) for name in ("tracekit-eot", *libraries)}
         return TraceWriter(self.store, {"recognizer": recognizer, "settings": dict(settings), "libraries": versions})
 
 
 def result_frame(table: pa.Table, summary: Mapping[str, Any]) -> "pd.DataFrame":
-    """What a step returns: its rows, with what `--json` prints under `attrs["summary"]`."""
+    """The result of a command: its rows as a DataFrame, with what `--json` prints under `attrs["summary"]`."""
     import pandas as pd
 
     # Nested columns stay in Arrow: as Python objects they take ten times the memory.

@@ -1,8 +1,10 @@
-"""Which turns are for training, validation and test. A turn keeps its side as others are added."""
+"""Split turns into training, validation and test. A turn stays in its split when others are added."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Protocol
 
 import pyarrow as pa
@@ -17,9 +19,12 @@ FORMAT_VERSION = 1
 SPLITS = ("train", "validation", "test")
 SHARES = (0.70, 0.15, 0.15)
 FEWEST_GROUPS = 10
+_ENDS = tuple(accumulate(SHARES))  # A group draws a number from 0 to 1, and each split's range ends here.
 
 
 class Spoken(Protocol):
+    """Anything that can be split like a turn."""
+
     @property
     def id(self) -> str: ...
     @property
@@ -30,11 +35,14 @@ class Spoken(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Splits:
+    """The split and the group of each turn. All turns of a group are in the same split."""
+
     by: str  # "speaker", "dialogue", "turn", or "none" where there are too few turns to hold any out.
-    side: Mapping[str, str]  # By turn id.
-    group: Mapping[str, str]  # Turns of one group are not independent of each other.
+    side: Mapping[str, str]  # The split of each turn, by id.
+    group: Mapping[str, str]  # The group of each turn, by id. Turns of one group are not independent.
 
     def explain(self) -> str:
+        """A sentence for the user that says how the turns were split."""
         return {
             "speaker": "Split by speaker.",
             "dialogue": f"Split by dialogue, as there are under {FEWEST_GROUPS} separate speakers.",
@@ -44,7 +52,11 @@ class Splits:
 
 
 def _groups(turns: Sequence[Spoken], links: Sequence[str]) -> dict[str, str]:
-    """Turns that share any of `links`, directly or through others, get one name: their least speaker's."""
+    """The group of each turn, by id.
+
+    Turns that share any of the fields `links`, directly or through other turns, form a group. It is named after the
+    speaker, dialogue or turn that sorts first.
+    """
     parent: dict[str, str] = {}
 
     def root(key: str) -> str:
@@ -74,7 +86,7 @@ def _grouping(turns: Sequence[Spoken]) -> tuple[str, dict[str, str]]:
 
 
 def split_turns(turns: Sequence[Spoken], earlier: Splits | None = None) -> Splits:
-    """A group's side follows from a hash of its name, unless `earlier` has placed it."""
+    """Split the turns by group. A hash of a group's name picks its split, unless `earlier` has already placed it."""
     by, group = _grouping(turns)
     if by == "none":
         return Splits(by, dict.fromkeys(group, "train"), group)
@@ -83,9 +95,9 @@ def split_turns(turns: Sequence[Spoken], earlier: Splits | None = None) -> Split
         if turn_id in group:
             placed[group[turn_id]].add(side)
     draws = {name: int(digest("split", name), 16) / 2**64 for name in set(group.values())}
-    # Where a new turn ties two sides together, the side that has been trained or tuned on takes both.
+    # If a new turn links groups of two splits, both go to the split that was trained or tuned on.
     sides = {
-        name: min(placed[name], key=SPLITS.index) if name in placed else SPLITS[(draw >= 0.70) + (draw >= 0.85)]
+        name: min(placed[name], key=SPLITS.index) if name in placed else SPLITS[bisect_right(_ENDS[:-1], draw)]
         for name, draw in draws.items()
     }
     _fill_short_sides(sides, {name: draw for name, draw in draws.items() if name not in placed})
@@ -93,8 +105,9 @@ def split_turns(turns: Sequence[Spoken], earlier: Splits | None = None) -> Split
 
 
 def _fill_short_sides(sides: dict[str, str], movable: Mapping[str, float]) -> None:
-    """With few groups, chance can leave a side with under half its share. The nearest new groups make it up."""
-    for side, share, middle in zip(SPLITS, SHARES, (0.35, 0.775, 0.925), strict=True):
+    """Move new groups into any split that chance has left with under half its share, nearest draws first."""
+    for side, share, end in zip(SPLITS, SHARES, _ENDS, strict=True):
+        middle = end - share / 2
         counts = {name: list(sides.values()).count(name) for name in SPLITS}
         for name in sorted(movable, key=lambda name: abs(movable[name] - middle)):
             if counts[side] >= share * len(sides) / 2:
@@ -106,7 +119,7 @@ def _fill_short_sides(sides: dict[str, str], movable: Mapping[str, float]) -> No
 
 
 def run_splits(run: Run, turns: Sequence[Spoken]) -> Splits:
-    """The splits of a run's turns, remembered in its folder unless that is read-only."""
+    """The splits of a run's turns, which are stored in its folder unless that is read-only."""
     path, earlier = run.splits, None
     if path.exists():
         table, header = read_parquet(path, FORMAT_VERSION)

@@ -1,4 +1,4 @@
-"""Traces on disk: Parquet parts in which each turn stands exactly once, whenever the writer is killed."""
+"""Store traces in Parquet parts. Each turn is stored exactly once, even if the writer is killed."""
 
 import json
 import shutil
@@ -50,7 +50,7 @@ def write_parquet(table: pa.Table, path: Path, header: dict[str, Any], kind: str
 
 
 def read_parquet(path: Path, supported: int, columns: Sequence[str] | None = None) -> tuple[pa.Table, dict[str, Any]]:
-    """A Parquet file of ours and its header, unless it is damaged or from a newer tracekit."""
+    """The table and header that `write_parquet` wrote. Raises if the file is damaged or newer than `supported`."""
     try:
         with pq.ParquetFile(path) as file:
             header = json.loads((file.schema_arrow.metadata or {})[b"tracekit"])
@@ -89,10 +89,13 @@ def from_table(table: pa.Table) -> list[Trace]:
 
 
 class TraceStore:
+    """Reads the traces in one folder."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     def parts(self) -> list[Path]:
+        """The Parquet files that hold the traces."""
         parts = sorted(restored(self.folder).glob("[!._]*.parquet"))
         for part in parts:
             # The name decides, because a user's filtered copy of a part still has our header.
@@ -109,7 +112,7 @@ class TraceStore:
         return (read_parquet(part, FORMAT_VERSION, columns)[0] for part in self.parts())
 
     def require_same(self, header: dict[str, Any]) -> None:
-        """Refuse to mix traces that were made in different ways."""
+        """Raise if the stored traces were made with another recognizer or other settings than `header` has."""
         if (stored := self.header()) is None:
             return
         found, wanted = (
@@ -146,34 +149,36 @@ class TraceWriter:
             require_ours(self.folder, "traces")
             remove_dead_drafts(self.folder)
             finish_killed_swap(self.folder, "traces")
-        self.homes: dict[str, Path] = {}
+        self.part_of: dict[str, Path] = {}
         for part in store.parts():
             ids = read_parquet(part, FORMAT_VERSION, ["id"])[0]["id"].to_pylist()
-            self.homes |= dict.fromkeys(ids, part)
+            self.part_of |= dict.fromkeys(ids, part)
         self.waiting: list[Trace] = []
         self.flushed = 0.0
-        self.open_part, self.room = self.folder, 0
+        self.open_part, self.free_rows = self.folder, 0
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.flush()  # Also after Ctrl-C: what is waiting is whole.
+        self.flush()  # Also after Ctrl-C, since every waiting trace is complete.
 
     def add(self, traces: Iterable[Trace]) -> None:
+        """Queue the traces, and write the queue if the last write was at least `FLUSH_EVERY_S` ago."""
         self.waiting.extend(traces)
         if time.monotonic() - self.flushed >= FLUSH_EVERY_S:
             self.flush()
 
     def remove(self, turn_ids: Iterable[str]) -> None:
+        """Delete these turns now."""
         by_part = defaultdict(set)
         for turn_id in turn_ids:
-            by_part[self.homes.pop(turn_id)].add(turn_id)
+            by_part[self.part_of.pop(turn_id)].add(turn_id)
         for part, gone in by_part.items():
             self._rewrite(part, [], gone)
 
     def commit(self, traces: Sequence[Trace], removed: Sequence[str]) -> None:
-        """Make all of these changes or none, by swapping in a changed copy. Be the run's only writer."""
+        """Make all of these changes or none, by swapping in a changed copy. The caller must be the only writer."""
         if traces or removed:
             with atomic_folder(self.folder, "traces") as draft:
                 for part in self.store.parts():
@@ -183,21 +188,22 @@ class TraceWriter:
                     copy.add(traces)
 
     def flush(self) -> None:
+        """Write the queued traces."""
         by_part = defaultdict(list)
         for trace in self.waiting:
-            by_part[self._home(trace.id)].append(trace)
+            by_part[self._part_for(trace.id)].append(trace)
         for part, traces in by_part.items():
             self._rewrite(part, traces, {trace.id for trace in traces})
         self.waiting, self.flushed = [], time.monotonic()
 
-    def _home(self, turn_id: str) -> Path:
-        if turn_id not in self.homes:
-            if not self.room:
-                name = f"part-{len(self.homes):08d}-{uuid.uuid4().hex[:8]}.parquet"
-                self.open_part, self.room = self.folder / name, PART_TURNS
-            self.homes[turn_id] = self.open_part
-            self.room -= 1
-        return self.homes[turn_id]
+    def _part_for(self, turn_id: str) -> Path:
+        if turn_id not in self.part_of:
+            if not self.free_rows:
+                name = f"part-{len(self.part_of):08d}-{uuid.uuid4().hex[:8]}.parquet"
+                self.open_part, self.free_rows = self.folder / name, PART_TURNS
+            self.part_of[turn_id] = self.open_part
+            self.free_rows -= 1
+        return self.part_of[turn_id]
 
     def _rewrite(self, part: Path, traces: Sequence[Trace], replaced: set[str]) -> None:
         table = to_table(traces)

@@ -1,4 +1,4 @@
-"""Rows from the files that people hand us."""
+"""Read users' tables: CSV, JSON, JSON Lines and Parquet."""
 
 from tracekit.tables.columns import Columns, Named, name_columns, plain_name
 from tracekit.tables.lines import JSON_SUFFIXES, TABLE_SUFFIXES, is_json, read_json, read_lines, table_suffix

@@ -1,4 +1,4 @@
-"""Which of a table's columns are ours, however its author spelled them."""
+"""Match a table's column names with the ones that tracekit expects, however they are spelled."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -6,19 +6,19 @@ from functools import lru_cache
 
 from tracekit.errors import TracekitError
 
-Columns = Mapping[str, Sequence[str]]  # Our name for each column, and the other names that it goes by.
+Columns = Mapping[str, Sequence[str]]  # For each column, tracekit's name and its aliases.
 
 
 class Named(tuple[str]):
-    """In `Columns`, the one name that the user gave for a column. It must be there, and no other will do.
+    """In `Columns`, the name that the user gave for a column. The table must have it, and aliases are not tried.
 
-    Empty, it says that the table has no such column, whatever its header suggests.
+    An empty one means that the table has no such column, even if its header has a matching name.
     """
 
 
 @lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
-    """`Time ms`, `timeMs` and `time_ms` are one column."""
+    """A name without case or separators, so that `Time ms`, `timeMs` and `time_ms` are equal."""
     return re.sub(r"[\W_]+", "", name).casefold()
 
 
@@ -33,7 +33,7 @@ def name_columns(columns: Columns, given: Mapping[str, str] | None) -> Columns:
 
 
 def match_columns(found: Sequence[str], columns: Columns) -> list[str]:
-    """The names in a header, with ours in place of those that we know. An earlier alias wins."""
+    """The names of a header, with each known one replaced by tracekit's name. Of two aliases, the earlier is used."""
     names, plain = [name.strip() for name in found], [plain_name(name) for name in found]
     for ours, others in sorted(columns.items(), key=lambda column: not isinstance(column[1], Named)):
         names = [name if name != ours else "" for name in names]
@@ -49,6 +49,8 @@ def _spellings(ours: str, others: Sequence[str]) -> Sequence[str]:
 
 
 def spelled_out(columns: Columns, required: Sequence[str]) -> str:
+    """The required columns and their main aliases, for an error message."""
+
     def spellings(names: list[str]) -> list[str]:
         shown = 3 if len(names) == 1 else 1
         return [spelling for name in names for spelling in _spellings(name, columns[name])[:shown]]
@@ -57,8 +59,10 @@ def spelled_out(columns: Columns, required: Sequence[str]) -> str:
 
 
 def missing_columns(found: Sequence[str], required: Sequence[str]) -> list[str]:
+    """The required columns that are not in `found`. An entry such as "a|b" needs either one."""
     return [names for names in required if not any(name in found for name in names.split("|"))]
 
 
 def named_columns(columns: Columns) -> list[str]:
+    """The columns for which the user gave a name."""
     return [name for name, others in columns.items() if isinstance(others, Named) and others]

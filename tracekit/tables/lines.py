@@ -1,4 +1,4 @@
-"""Text files as lines, and JSON files as values."""
+"""Read a text file as lines, or a JSON file as values. Either may be gzipped."""
 
 import gzip
 import json
@@ -17,7 +17,7 @@ _SPACE = re.compile(r"\s*")
 
 
 def table_suffix(path: Path) -> str:
-    """`.jsonl` for `cuts.jsonl`, `CUTS.JSONL` and `cuts.jsonl.gz`."""
+    """A file's extension in lower case and without `.gz`: `.jsonl` for `CUTS.JSONL` and `cuts.jsonl.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
@@ -39,6 +39,7 @@ def read_lines(path: Path) -> Iterator[str]:
 
 
 def parse_json(text: str, path: Path, line: int) -> Any:
+    """Parse `text`, which begins on that line of that file. An error names the line of the fault."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -70,6 +71,7 @@ def read_json(path: Path) -> Iterator[tuple[int, Any]]:
 
 
 def is_json(path: Path) -> bool:
+    """Whether a file holds JSON, judged by its extension or, if that is unknown, by its first character."""
     if (suffix := table_suffix(path)) in TABLE_SUFFIXES:
         return suffix in JSON_SUFFIXES
     return next((line.strip() for line in read_lines(path) if line.strip()), "").startswith(("{", "["))

@@ -17,7 +17,7 @@ FLAGS = dict.fromkeys(("true", "1", "1.0", "yes", "y", "t"), True) | dict.fromke
     ("false", "0", "0.0", "no", "n", "f"), False
 )
 _MISSING = frozenset(("NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None", "\\N"))
-_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")  # 1.250 and 1,250 are each two numbers, by locale.
+_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")  # 1.250 and 1,250 may be 1.25 or 1250, depending on the locale.
 
 
 @dataclass(slots=True)
@@ -27,13 +27,14 @@ class Row:
     path: Path
     line: int
     values: dict[str, Any]
-    any_locale: bool = False  # It comes from a file that spreadsheets also write with decimal commas.
+    any_locale: bool = False  # True if the file's separator is not a comma, so numbers may have decimal commas.
 
     def error(self, problem: str) -> TracekitError:
+        """An error that names this row's file and line."""
         return TracekitError(f"{self.path}, line {self.line}: {problem}")
 
     def text(self, column: str) -> str:
-        """The value as it stands, and "" if there is none."""
+        """The value as text with its spaces, or "" if there is none."""
         value = self.values.get(column)
         if not isinstance(value, str):
             if isinstance(value, list | dict):
@@ -41,9 +42,10 @@ class Row:
             return "" if value is None or value != value else str(value)
         if len(value) > MAX_TEXT_CHARS:
             raise self.error(f"{column} has {len(value):,} characters; the limit is {MAX_TEXT_CHARS:,}.")
-        return value if value.isascii() else value.encode(errors="replace").decode()  # Lone surrogates.
+        return value if value.isascii() else value.encode(errors="replace").decode()  # Replaces lone surrogates.
 
     def name(self, column: str) -> str | None:
+        """The value without surrounding spaces, or None if it is empty."""
         return self.text(column).strip() or None
 
     def filled(self, column: str) -> str | None:
@@ -51,10 +53,11 @@ class Row:
         return None if (value := self.name(column)) in _MISSING else value
 
     def label(self, column: str) -> str | None:
-        """A name that is compared with others, so that an accent must have one spelling."""
+        """Like `name`, but in NFC, so that two spellings of an accent compare as equal."""
         return (name := self.name(column)) and unicodedata.normalize("NFC", name)
 
     def number(self, column: str) -> float | None:
+        """The value as a finite number, or None if it is missing."""
         if (value := self.filled(column)) is None:
             return None
         if self.any_locale and not _GROUPED.fullmatch(value):
@@ -69,6 +72,7 @@ class Row:
         raise self.error(f"{column} is {value[:40]!r}. Write a plain number, such as 1200 or 1.5.")
 
     def flag(self, column: str) -> bool | None:
+        """The value as True or False, or None if it is missing."""
         if (value := self.filled(column)) is None:
             return None
         if (flag := FLAGS.get(value.lower())) is None:
@@ -87,7 +91,7 @@ class Row:
         return parse_json(text, self.path, self.line)
 
     def others(self, columns: Columns) -> dict[str, str]:
-        """The plain values of the columns that are not among `columns`."""
+        """The text and number values of the columns that are not in `columns`."""
         return {
             name: text
             for name, value in self.values.items()

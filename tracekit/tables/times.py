@@ -13,7 +13,7 @@ from tracekit.tables.columns import Columns
 from tracekit.tables.row import Row
 from tracekit.text import words
 
-# The milliseconds in each unit. Clock form, such as 00:01:06.800, shows what it is and may stand in any time column.
+# The milliseconds in each unit. A clock time, such as 00:01:06.800, is unambiguous, so any time column may hold one.
 UNITS = {"ms": 1, "s": 1000, "epoch_ms": 1, "epoch_s": 1000, "clock": None}
 ABSOLUTE_UNITS = ("epoch_ms", "epoch_s", "clock")
 _OTHER_SPELLINGS = {"s": ("sec", "seconds"), "epoch_ms": ("unix_ms",), "epoch_s": ("unix_s",)}
@@ -26,6 +26,8 @@ SHORTEST_WORD_MS = 10
 
 
 class Time(NamedTuple):
+    """A time from a table, with the column that it was read from."""
+
     ms: float
     column: str
     is_clock: bool  # Unix time or clock form, whose zero need not be the start of the turn or recording.
@@ -77,7 +79,7 @@ def name_the_unit(name: str) -> str:
 
 
 class UnitCheck:
-    """Notices a column of seconds whose name says milliseconds, by how short it makes most utterances."""
+    """Detects seconds in a column that is named for milliseconds, since they make most utterances impossibly short."""
 
     def __init__(self) -> None:
         self._votes: Counter[tuple[Path, str]] = Counter()
@@ -90,7 +92,7 @@ class UnitCheck:
             self._votes[path, time.column] += 1 if too_quick or length_ms <= SHORTEST_UTTERANCE_MS else -1
 
     def require_milliseconds(self) -> None:
-        """Raise if at least half of the utterances of some file and column are too short to be true."""
+        """Raise if at least half of the utterances of some file and column are impossibly short."""
         if not (doubtful := [key for key, votes in self._votes.items() if votes >= 0]):
             return
         path = doubtful[0][0]

@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all, digests of them, and the places where they live."""
+"""Write files and folders atomically, compute their digests, and find tracekit's own folders."""
 
 import hashlib
 import json
@@ -41,29 +41,29 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else one_line(error)
-        shown = re.sub(r"\.([^/\\]+)\.draft(?=[/\\]|$)", r"\1", str(path))  # A draft folder goes by its final name.
+        shown = re.sub(r"\.([^/\\]+)\.draft(?=[/\\]|$)", r"\1", str(path))  # Show a draft under its final name.
         raise TracekitError(
             f"Cannot write {shown}: {reason}. Earlier results are intact; fix this and run again."
         ) from error
 
 
-def _seal(file: Path, draft_folder: Path) -> None:
-    """Flush `file`, and give it the mode that the umask gave the folder: safetensors creates private files."""
+def _flush_with_umask(file: Path, draft_folder: Path) -> None:
+    """Flush `file` to disk and make its mode follow the umask, which safetensors ignores."""
     with suppress(PermissionError):  # Some file systems have no modes.
         file.chmod(draft_folder.stat().st_mode & 0o666)
     with file.open("rb+") as opened:
         os.fsync(opened.fileno())
 
 
-def _followed(path: Path) -> Path:
-    """What a link points to, so that the link itself is never replaced."""
+def _link_target(path: Path) -> Path:
+    """The absolute path to write to. For a link this is what it points to, so that the link is never replaced."""
     return path.resolve() if path.is_symlink() else path.absolute()
 
 
 def remove_dead_drafts(folder: Path, name: str | None = None) -> None:
     """Delete the drafts that killed calls of `atomic_file` left in `folder`.
 
-    With `name`, only the drafts of that file are deleted. Without it, be the folder's only writer.
+    With `name`, only the drafts of that file are deleted. Without it, the caller must be the folder's only writer.
     """
     pattern = re.compile(rf"\.{re.escape(name) if name else '.+'}\.[0-9a-f]{{8}}\.draft")
     for draft in [path for path in folder.glob(".*.draft") if pattern.fullmatch(path.name)]:
@@ -87,7 +87,7 @@ def atomic_file(path: Path, kind: str | None = None) -> Iterator[Path]:
     """
     if kind:
         require_ours(path, kind)
-    target = _followed(path)
+    target = _link_target(path)
     folder = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.draft")  # Parquet readers skip dot names.
     try:
         with writing(path):
@@ -97,25 +97,25 @@ def atomic_file(path: Path, kind: str | None = None) -> Iterator[Path]:
                 (folder / ".started").touch()
                 draft = folder / target.name
                 yield draft
-                _seal(draft, folder)
+                _flush_with_umask(draft, folder)
                 draft.replace(target)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _beside(path: Path, role: str) -> Path:
-    target = _followed(path)
+def _hidden_sibling(path: Path, role: str) -> Path:
+    target = _link_target(path)
     return target.parent / f".{target.name}.{role}"
 
 
 def restored(path: Path) -> Path:
-    """`path`, after putting back the old folder if a kill fell between the two renames of a swap."""
-    old, lock = _beside(path, "old"), _beside(path, "swap")
+    """Return `path`, after restoring the old folder if `atomic_folder` was killed between its two renames."""
+    old, lock = _hidden_sibling(path, "old"), _hidden_sibling(path, "swap")
     # The lock file or the listing tells our old folder from a user's folder with the same name.
     if not path.exists() and old.exists() and (lock.exists() or (old / LISTING_FILE).exists()):
         with FileLock(lock):
             if not path.exists():
-                old.rename(_followed(path))
+                old.rename(_link_target(path))
     return path
 
 
@@ -147,10 +147,10 @@ def _retire(old: Path, target: Path, kind: str, ours: Sequence[str]) -> None:
 
 
 def finish_killed_swap(path: Path, kind: str) -> None:
-    """Clear away what a killed `atomic_folder` left beside `path`. Hold `write_lock(path)`."""
-    draft, old = (_beside(restored(path), role) for role in ("draft", "old"))
+    """Clear away what a killed `atomic_folder` left beside `path`. The caller holds `write_lock(path)`."""
+    draft, old = (_hidden_sibling(restored(path), role) for role in ("draft", "old"))
     if old.is_dir() and (ours := our_files(old, kind)):
-        _retire(old, _followed(path), kind, ours)
+        _retire(old, _link_target(path), kind, ours)
     if (draft / LISTING_FILE).exists():
         shutil.rmtree(draft)
     for leftover in (draft, old):
@@ -162,12 +162,12 @@ def finish_killed_swap(path: Path, kind: str) -> None:
 
 def write_lock(path: Path) -> FileLock:
     """The lock that is held while the folder `path` is written."""
-    return FileLock(_beside(path, "write"))
+    return FileLock(_hidden_sibling(path, "write"))
 
 
 def require_replaceable(path: Path, kind: str) -> None:
     """Raise unless the output `path` can be written. Every step calls this first; see `ownership.require_ours`."""
-    lock = _beside(restored(path), "swap")
+    lock = _hidden_sibling(restored(path), "swap")
     # Without the lock, another command's swap could pair the old listing with the new files.
     with FileLock(lock) if os.access(lock, os.W_OK) else nullcontext():
         require_ours(path, kind)
@@ -192,7 +192,7 @@ def atomic_folder(path: Path, kind: str = "converted model") -> Iterator[Path]:
         kind: Its key in `ownership.KINDS`; a folder of another kind or another author is refused.
     """
     require_replaceable(path, kind)
-    target, draft, old = _followed(path), _beside(path, "draft"), _beside(path, "old")
+    target, draft, old = _link_target(path), _hidden_sibling(path, "draft"), _hidden_sibling(path, "old")
     with writing(path):
         target.parent.mkdir(parents=True, exist_ok=True)
         with write_lock(path):
@@ -203,8 +203,8 @@ def atomic_folder(path: Path, kind: str = "converted model") -> Iterator[Path]:
                 yield draft
                 write_listing(draft, kind)
                 for file in filter(Path.is_file, draft.rglob("*")):
-                    _seal(file, draft)
-                with FileLock(_beside(path, "swap")):
+                    _flush_with_umask(file, draft)
+                with FileLock(_hidden_sibling(path, "swap")):
                     ours = require_ours(path, kind, files_in(draft))  # Files may have arrived during the work.
                     if target.exists():
                         target.rename(old)
@@ -226,21 +226,24 @@ def remove_ours(folder: Path, kind: str) -> None:
 
 
 def write_json(path: Path, value: object) -> None:
+    """Write `value` to a JSON file atomically."""
     with atomic_file(path) as draft:
         draft.write_text(json.dumps(value, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
 def digest(*values: object) -> str:
+    """A short hash of the values' JSON form, which is the same in every process."""
     return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
 def file_digest(path: Path) -> str:
+    """A short hash of a file's content."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 def quick_digest(path: Path) -> str:
-    """Like `file_digest`, but gigabytes of weights are known by their size and time instead of being read."""
+    """Like `file_digest`, except that a large file is identified by its size and time instead of being read."""
     status = path.stat()
     if status.st_size > LARGE_FILE_BYTES:
         return digest(status.st_size, status.st_mtime_ns)
@@ -248,11 +251,11 @@ def quick_digest(path: Path) -> str:
 
 
 def cache_folder() -> Path:
-    """Where converted and calibrated models are kept."""
+    """The folder that keeps converted and calibrated models."""
     return Path(os.environ.get("TRACEKIT_CACHE") or platformdirs.user_cache_dir("tracekit"))
 
 
 def sample_folder() -> Path:
-    """The sample corpus: inside the package in a wheel, beside it in a checkout."""
+    """The sample corpus, which is inside the package in a wheel and beside it in a checkout."""
     package = Path(__file__).parents[1]
     return package / "corpora" if (package / "corpora").is_dir() else package.parent / "corpora"

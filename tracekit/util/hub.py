@@ -12,7 +12,7 @@ from tracekit.util.files import atomic_folder, cache_folder, digest, file_digest
 
 CARD_FILE = "tracekit.json"
 
-# Data only: pickled weights and Python files could run code when loaded. CTranslate2's model.bin is no pickle.
+# Only data is downloaded, as pickles and Python files can run code. CTranslate2's model.bin is not a pickle.
 TEXT_FILES = ["*.json", "*.txt", "*.jinja", "*.model"]
 WEIGHT_FILES = ["*.safetensors", "model.bin"]
 
@@ -26,7 +26,7 @@ def _is_complete(folder: Path) -> bool:
 
 
 def model_folder(name: str, weights: bool = True, revision: str | None = None) -> Path:
-    """The folder of that name, else the cached copy of that repository, else a fresh download.
+    """Find a model: as a local folder, or else in the Hub's cache, or else by downloading it.
 
     Args:
         name: A folder, or a repository as owner/name.
@@ -89,18 +89,18 @@ def base_of(folder: Path) -> str | None:
 
 
 def weights_digest(folder: Path) -> str:
-    """Of the weights and the configuration alone, as machines differ in which other files they have fetched."""
+    """A digest of a model's weights and configuration only, since machines differ in which other files they hold."""
     files = [folder / "config.json", *sorted(folder.glob("model*.safetensors"))]
-    return digest([(path.name, _content_name(path)) for path in files])
+    return digest([(path.name, _content_digest(path)) for path in files])
 
 
 def model_digest(folder: Path) -> str:
-    """Changes with the model's files, and is the same for a copy of them."""
+    """A digest of a model's files, which is the same for a copy of the folder."""
     files = sorted(p for p in folder.iterdir() if p.is_file() and p.suffix != ".md" and p.name != CARD_FILE)
-    return digest([(path.name, _content_name(path)) for path in files if not path.name.startswith(".")])
+    return digest([(path.name, _content_digest(path)) for path in files if not path.name.startswith(".")])
 
 
-def _content_name(path: Path) -> str:
+def _content_digest(path: Path) -> str:
     blob = path.resolve()
     if blob.parent.name == "blobs" and len(blob.name) == 64:  # The Hub's cache names large files by SHA-256.
         return blob.name[:16]
@@ -111,7 +111,7 @@ def _content_name(path: Path) -> str:
 
 
 def derived_folder(kind: str, source: Path, make: Callable[[Path], None]) -> Path:
-    """A cached folder that `make` fills once per `source` model, however many processes ask."""
+    """A cache folder for something derived from the model `source`. `make` fills it once, even if processes race."""
     folder = cache_folder() / kind / model_digest(source)
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""What this machine has."""
+"""How many CPU cores are available."""
 
 import os
 

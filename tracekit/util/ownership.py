@@ -1,4 +1,4 @@
-"""Which files tracekit wrote. Every writer asks here before it replaces or deletes anything.
+"""Tell the files that tracekit wrote from a user's. Every writer checks here before it replaces or deletes anything.
 
 A folder that is written whole carries a listing with each file's SHA-256, so it may hold any names and subfolders.
 Single files, folders that grow file by file, and the folders of release 0.1.0 are recognised by their content.
@@ -133,6 +133,7 @@ def write_listing(folder: Path, kind: str) -> None:
 
 
 def refusal(path: Path, reason: str = "was not written by tracekit, or has been changed since") -> TracekitError:
+    """The error for a file or folder that is in the way and that tracekit must not replace."""
     return TracekitError(f"{path} {reason}. Move it away, or use another --run or output path.")
 
 

@@ -1,4 +1,4 @@
-"""Load `module:name`, from the current folder or an installed package."""
+"""Load a user's plug-in, given as `module:name`."""
 
 import importlib
 import os
@@ -9,6 +9,7 @@ from tracekit.errors import TracekitError, one_line
 
 
 def load_plugin(spec: str) -> Any:
+    """The object `name` of `module:name`. The module may be in the current folder or in an installed package."""
     module, _, name = spec.partition(":")
     if os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())

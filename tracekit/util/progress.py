@@ -13,7 +13,7 @@ LOG_EVERY_S = 10
 
 @contextmanager
 def progress(what: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
-    """Yield a function that counts finished work: a bar on a terminal, a line now and then in a log."""
+    """Yield a function that reports finished work. Progress is a bar on a terminal and occasional lines in a log."""
     if sys.stderr.isatty():
         from rich.console import Console
         from rich.progress import MofNCompleteColumn, Progress
@@ -24,7 +24,7 @@ def progress(what: str, total: int, done: int = 0) -> Iterator[Callable[[int], N
             yield lambda count: bar.advance(task, count)
         return
 
-    first, started = total, 0.0  # The pace counts from the first result, as models load before it.
+    first, started = total, 0.0  # Measure the rate from the first result, to leave out loading time.
     next_line = time.monotonic() + LOG_EVERY_S / 2
 
     def advance(count: int) -> None:

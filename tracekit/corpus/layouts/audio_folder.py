@@ -1,4 +1,4 @@
-"""Recordings without a manifest: plain files with perhaps a `.txt` beside each, and LibriSpeech chapters."""
+"""Recordings without a manifest: plain audio files, and LibriSpeech chapters."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +11,7 @@ from tracekit.traces import Clip
 
 
 def read_recording(path: Path, turn_id: str) -> Turn:
+    """An audio file as a turn. A `.txt` file with the same name holds its reference."""
     text, reference, problem = path.with_suffix(".txt"), None, None
     try:
         str(path).encode()
@@ -19,12 +20,12 @@ def read_recording(path: Path, turn_id: str) -> Turn:
     except UnicodeError:
         turn_id, problem = turn_id.encode(errors="replace").decode(), "its name is not UTF-8. Rename it."
     except TracekitError as error:
-        problem = str(error)
+        problem = error.message
     return Turn(turn_id, Clip(str(path)), reference=reference, problem=problem)
 
 
 def read_librispeech(transcript: Path) -> Iterator[Turn]:
-    """Utterances are named SPEAKER-CHAPTER-NUMBER."""
+    """The utterances in a chapter's `.trans.txt` file, whose ids have the form SPEAKER-CHAPTER-NUMBER."""
     for key, row in read_entries(transcript).items():
         flac = transcript.parent / f"{key}.flac"
         yield Turn(

@@ -11,7 +11,7 @@ from tracekit.traces import Span
 
 
 def with_silences(turn: Turn, row: Row) -> Turn:
-    """The turn with speech wherever the row has no silence, so that its gaps are the benchmark's holds.
+    """The turn with speech spans between the row's silences, so that its gaps are the benchmark's holds.
 
     The audio stops with the last silence. Where that is a hold, the turn's trace has `has_end` False.
     """

@@ -1,4 +1,4 @@
-"""Parquet files with the sound inside, as Hugging Face `datasets` writes them."""
+"""Parquet files that hold the audio itself, as Hugging Face `datasets` writes them."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -27,6 +27,7 @@ def _fields(kind: pa.DataType) -> set[str]:
 
 
 def sound_columns(path: Path) -> list[str]:
+    """The columns of a Parquet file that hold encoded audio or samples."""
     return [
         column.name
         for column in _schema(path)
@@ -34,7 +35,7 @@ def sound_columns(path: Path) -> list[str]:
     ]
 
 
-def _choose(path: Path, found: list[str], columns: Columns) -> str:
+def _audio_column(path: Path, found: list[str], columns: Columns) -> str:
     wanted = "".join(columns["file_name"]) or None if isinstance(columns["file_name"], Named) else None
     if wanted is None and len(found) == 1:
         return found[0]
@@ -44,12 +45,12 @@ def _choose(path: Path, found: list[str], columns: Columns) -> str:
 
 
 def read_sound_parquet(path: Path, columns: Columns) -> Iterator[Turn]:
-    """Reads everything but the sound, which stays in the file until its turn is replayed."""
+    """A turn for each row. The audio stays in the file until the turn is replayed."""
     schema, found, place = _schema(path), sound_columns(path), str(path.resolve())
-    sound = _choose(path, found, columns)
-    light = [name for name in schema.names if name not in found]
+    sound = _audio_column(path, found, columns)
+    metadata = [name for name in schema.names if name not in found]
     has_paths = "path" in _fields(schema.field(sound).type)
-    records = list(parquet_records(path, [*light, f"{sound}.path"] if has_paths else light))
+    records = list(parquet_records(path, [*metadata, f"{sound}.path"] if has_paths else metadata))
     names = [PurePosixPath((record.pop(sound, None) or {}).get("path") or "").stem for _, record in records]
     uses = Counter(names)
     for row in record_rows(path, iter(records), {**columns, "file_name": ()}, []):

@@ -10,6 +10,7 @@ from tracekit.traces import Clip
 
 
 def read_entries(path: Path) -> dict[str, Row]:
+    """The lines of a Kaldi file by their first word, each with the rest as `value`. A missing file has none."""
     entries: dict[str, Row] = {}
     for number, line in enumerate(read_lines(path) if path.exists() else (), 1):
         if line.strip():
@@ -32,6 +33,7 @@ def _segment(row: Row, recordings: dict[str, Row]) -> tuple[Row, int, int | None
 
 
 def read_kaldi(folder: Path) -> Iterator[Turn]:
+    """A turn for each segment or, if there is no `segments` file, for each recording."""
     recordings, segments, texts, speakers, languages = (
         read_entries(folder / name) for name in ("wav.scp", "segments", "text", "utt2spk", "utt2lang")
     )

@@ -25,8 +25,8 @@ def _turn(cut: Row, supervision: dict[str, Any] | None) -> Turn:
         id=part.name("id") or "",
         audio=Clip(""),
         language=language_code(part.name("language")),
-        speaker=part.name("speaker"),
-        dialogue=part.name("recording_id"),
+        speaker=part.label("speaker"),
+        dialogue=part.label("recording_id"),
         reference=part.name("text"),
         is_one_turn=supervision is not None,
         origin=f"{cut.path}, entry {cut.line}",
@@ -34,6 +34,8 @@ def _turn(cut: Row, supervision: dict[str, Any] | None) -> Turn:
     recording = cut.values.get("recording")
     if not recording or recording.get("transforms"):
         return replace(turn, problem="its audio is mixed, transformed or missing. Save it as a file first.")
+    if part.number("start") is None or part.number("duration") is None:
+        raise cut.error("a start or duration is empty. Give both, in seconds.")
     wanted = part.values.get("channel", cut.values.get("channel", 0))
     wanted = wanted if isinstance(wanted, list) else [wanted]
     source = next(source for source in recording["sources"] if wanted[0] in source["channels"])
@@ -45,6 +47,7 @@ def _turn(cut: Row, supervision: dict[str, Any] | None) -> Turn:
 
 
 def read_lhotse(path: Path) -> Iterator[Turn]:
+    """The turns of a manifest of cuts."""
     seen = set()
     for line, values in read_json(path):
         cut = Row(path, line, values)
@@ -56,17 +59,30 @@ def read_lhotse(path: Path) -> Iterator[Turn]:
         for turn in turns:
             if not turn.id:
                 raise cut.error("a cut or supervision has no id.")
-            if (turn.id, turn.audio) not in seen:  # A supervision stands in every cut that it overlaps.
+            if (turn.id, turn.audio) not in seen:  # A supervision is repeated in every cut that it overlaps.
                 seen.add((turn.id, turn.audio))
                 yield turn
 
 
+def _renamed(path: Path, old: str, new: str) -> Path | None:
+    """The JSON file whose name is that of `path` with `new` in place of `old`, under the same extension if possible."""
+    name = path.name.replace(old, new)
+    stem = name[: name.lower().rindex(table_suffix(path))]
+    extensions = [suffix + packed for suffix in JSON_SUFFIXES for packed in ("", ".gz")]
+    names = [name, *(stem + spelling for extension in extensions for spelling in (extension, extension.upper()))]
+    return next(filter(Path.is_file, map(path.with_name, names)), None)
+
+
 def pair_of(path: Path) -> tuple[Path, Path] | None:
-    """The recordings and supervisions manifests, if `path` is one of two whose names differ by those words."""
-    recordings = path.with_name(path.name.replace("supervisions", "recordings"))
-    supervisions = path.with_name(path.name.replace("recordings", "supervisions"))
-    is_pair = recordings != supervisions and recordings.is_file() and supervisions.is_file()
-    return (recordings, supervisions) if is_pair and table_suffix(path) in JSON_SUFFIXES else None
+    """The recordings and supervisions manifests, if `path` is one of two whose names differ by those words.
+
+    The extensions may differ, so `recordings.jsonl.gz` pairs with an unpacked `supervisions.jsonl`.
+    """
+    if table_suffix(path) not in JSON_SUFFIXES:
+        return None
+    recordings = _renamed(path, "supervisions", "recordings")
+    supervisions = _renamed(path, "recordings", "supervisions")
+    return (recordings, supervisions) if recordings and supervisions and recordings != supervisions else None
 
 
 def read_lhotse_pair(recordings: Path, supervisions: Path) -> Iterator[Turn]:
@@ -75,12 +91,12 @@ def read_lhotse_pair(recordings: Path, supervisions: Path) -> Iterator[Turn]:
     for line, values in read_json(recordings):
         if not isinstance(values, dict) or not {"id", "sources"} <= values.keys():
             raise Row(recordings, line, {}).error("expected a Lhotse recording, with id and sources.")
-        by_id[str(values["id"])] = values
+        by_id[Row(recordings, line, values).label("id")] = values
     for line, values in read_json(supervisions):
         row = Row(supervisions, line, values if isinstance(values, dict) else {})
         if not row.name("id") or not row.name("recording_id"):
             raise row.error("expected a Lhotse supervision, with id and recording_id.")
-        if (recording := by_id.get(row.text("recording_id"))) is None:
+        if (recording := by_id.get(row.label("recording_id"))) is None:
             raise row.error(f"{recordings.name} has no recording {row.text('recording_id')!r}.")
         try:
             turn = _turn(Row(supervisions, line, {"recording": recording}), values)

@@ -44,9 +44,9 @@ def _position_ms(row: Row, time: Time, name: str) -> int:
 
 
 def read_times(row: Row, units: UnitCheck | None = None) -> tuple[int, int | None] | None:
-    """The row's start and end in its recording. A duration with no start only describes the file.
+    """The row's start and end in its recording. None if it has no start, even if it has a duration.
 
-    `units` is told the row's length, so that it can judge the table's unit once all rows are read.
+    The row's length is added to `units`, which checks the table's unit once all rows are read.
     """
     start, end = read_time(row, "start"), read_time(row, "end")
     if start is None:
@@ -69,7 +69,7 @@ def read_times(row: Row, units: UnitCheck | None = None) -> tuple[int, int | Non
 
 
 def describe(row: Row, turn_id: str, audio: Clip) -> Turn:
-    """A turn with whatever the row tells of it."""
+    """A turn with the speaker, reference and other facts that the row gives. `turn_id` is used if it has no id."""
     return Turn(
         id=row.name("id") or turn_id,
         audio=audio,
@@ -78,7 +78,7 @@ def describe(row: Row, turn_id: str, audio: Clip) -> Turn:
         dialogue=row.label("dialogue"),
         reference=row.name("reference"),
         context=row.context(),
-        extra=row.others({**COLUMNS, "silence_spans": ()}),  # Scoring reads that key as eot_bench.py writes it.
+        extra=row.others({**COLUMNS, "silence_spans": ()}),  # That key is reserved for eot-bench rows.
         is_one_turn=audio.end_ms is not None,
         origin=f"{row.path}, line {row.line}",
     )
@@ -86,10 +86,15 @@ def describe(row: Row, turn_id: str, audio: Clip) -> Turn:
 
 def is_spontaneous_speech(path: Path) -> bool:
     """Whether it is the main table of a Common Voice Spontaneous Speech release."""
-    return path.match("ss-corpus-*.tsv") and (path.parent / "audios").is_dir()
+    return (
+        path.name.lower().startswith("ss-corpus-")
+        and table_suffix(path) == ".tsv"
+        and (path.parent / "audios").is_dir()
+    )
 
 
 def read_manifest(path: Path, columns: Columns) -> Iterator[Turn]:
+    """A turn for each row of the table."""
     folder = path.parent.resolve()
     head = "" if table_suffix(path) == ".parquet" else "".join(islice(read_lines(path), 5))
     is_answers = is_spontaneous_speech(path)  # Each recording is one answer to the question in `prompt`.

@@ -52,8 +52,8 @@ class Soniox:
 
     def __init__(self) -> None:
         self._closed = 0  # How many segments are closed, which is also the number of the first open one.
-        self._sent = 0  # How many have had an update.
-        self._final_tokens: list[Payload] = []  # Those of the open segment.
+        self._sent = 0  # How many segments have had an update.
+        self._final_tokens: list[Payload] = []  # The final tokens of the open segment.
 
     @staticmethod
     def recognises(message: Payload) -> bool:

@@ -16,7 +16,7 @@ class Speechmatics:
 
     def __init__(self) -> None:
         self._segments = SegmentCounter()
-        self._channels: dict[str | None, int] = {}  # They have names. Numbered as they first speak.
+        self._channels: dict[str | None, int] = {}  # Named channels, numbered in order of appearance.
         self._newest_word_ms: dict[int, int] = {}  # Where the last word of each channel's newest partial starts.
         self._kinds: tuple[str, str] | None = None
 

@@ -1,4 +1,4 @@
-"""What every service's messages come down to: the newest text of one segment of the stream."""
+"""The Update record, to which every service's messages are converted, and helpers for the readers."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterator
@@ -12,16 +12,16 @@ Payload = dict[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Update:
-    """Times are milliseconds of the stream's audio, and None where the message has none."""
+    """The newest text of one segment. Times are milliseconds of the stream's audio, or None if a message has none."""
 
     segment: Hashable
     text: str  # The whole segment so far.
     is_final: bool
     heard_ms: int | None = None  # How much audio the service had taken in.
-    start_ms: int | None = None  # Of the first word,
-    end_ms: int | None = None  # and of the last.
+    start_ms: int | None = None  # When the first word starts.
+    end_ms: int | None = None  # When the last word ends.
     stable_text: str = ""  # The start of an open segment that will not change.
-    shown: bool = True  # False where it is no new text for an app's screen.
+    shown: bool = True  # False if an app would not show this update, so that it is not a partial.
     channel: int = 0
     speaker: str | None = None
     by_agent: bool = False  # The text is the agent's reply.
@@ -29,14 +29,16 @@ class Update:
 
 
 class Vendor(Protocol):
-    """Built once per log, since a message may only make sense after those before it."""
+    """Reads one service's messages. Each log gets a new instance, since a message may depend on earlier ones."""
 
     OPENING: str | None  # The type of the message with which a session begins.
 
     @staticmethod
-    def recognises(message: Payload) -> bool: ...
+    def recognises(message: Payload) -> bool:
+        """Whether the message is a transcript from this service."""
 
-    def read(self, message: Payload) -> Iterator[Update]: ...
+    def read(self, message: Payload) -> Iterator[Update]:
+        """The updates in the next message of the log. There are none in a message of another kind."""
 
 
 class SegmentCounter:

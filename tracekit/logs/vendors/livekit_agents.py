@@ -1,6 +1,6 @@
 """LiveKit Agents, with any recognizer: the events of an `AgentSession`, or the `SpeechEvent`s of its STT stream.
 
-A final closes a segment, not a turn. Only a `SpeechEvent` has audio times, and only a session tells of replies.
+A final closes a segment, not a turn. Only a `SpeechEvent` has audio times, and only a session has the replies.
 """
 
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Clean rows: complete turns, and the same turns cut short, that contradict no real row."""
+"""Make rows from clean text: complete turns, and prefixes of them, that contradict no real partial."""
 
 import random
 from collections import Counter
@@ -14,7 +14,7 @@ CLEAN_REASONS = ("clean_held_out", "clean_contradicts", "clean_duplicate")
 
 @dataclass(frozen=True, slots=True)
 class RealTexts:
-    """Normalised texts that clean rows must respect."""
+    """The normalised texts of real turns, which clean rows must not contradict or leak."""
 
     positives: Collection[str]
     negatives: Collection[str]
@@ -23,13 +23,22 @@ class RealTexts:
 
 
 class CleanMixer:
+    """Makes the clean rows of one dataset.
+
+    Args:
+        real: The texts of the real turns.
+        rule: The rule by which the partials were labelled.
+        seed: Seeds the order of the sentences and the places where they are cut.
+        tally: Counts the sentences that are left out, under `CLEAN_REASONS`.
+    """
+
     def __init__(self, real: RealTexts, rule: LabelRule, seed: int, tally: Counter[str]) -> None:
         self._real, self._rule, self._random, self._tally = real, rule, random.Random(seed), tally
         self._whole: dict[str, Example] = {}
         self._cut: set[str] = set()
 
     def rows(self, sentences: Sequence[Example], wanted: int) -> list[Example]:
-        """Up to `wanted` rows: pairs first, then further cuts of the same sentences, a round at a time."""
+        """About `wanted` rows. Each sentence first gives itself and one prefix, and then more prefixes in rounds."""
         for sentence in sentences:
             if (text := sentence.transcript) in self._whole:
                 self._tally["clean_duplicate"] += 1
@@ -59,6 +68,7 @@ class CleanMixer:
         return rows
 
     def _cuts(self, text: str) -> Iterator[Example]:
+        """The prefixes of a sentence that may be labelled incomplete, in random order."""
         sentence, length = self._whole[text], len(split_words(text))
         least_removed = self._rule.within + 1 if text in self._real.replayed else 1
         ends = word_ends(sentence.raw_transcript)[:-1]

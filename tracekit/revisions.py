@@ -1,4 +1,4 @@
-"""Which words of a partial the final changes or takes back, in the text as it was emitted."""
+"""Mark the words of a partial that the final changes or removes, in the raw text as it was emitted."""
 
 import re
 from bisect import bisect_right
@@ -16,13 +16,13 @@ _words_of_piece = lru_cache(maxsize=65_536)(words)
 
 def _pieces(raw: str) -> list[str]:
     """The smallest parts that can be marked, each with the space before it. One may hold several words."""
-    if raw.isascii():  # Most partials; spaces alone part them, which is far quicker.
+    if raw.isascii():  # Most partials can be split at spaces alone, which is much faster.
         return _SPACED.findall(raw.rstrip())
     return [raw[start:end] for start, end in pairwise([0, *word_ends(raw)])]
 
 
 def mark_revised(raw: str, final: Sequence[str]) -> list[str]:
-    """`raw` in stretches that are kept and revised by turns, starting with a kept one."""
+    """Split `raw` into parts that the words of `final` alternately keep and revise. The first part is a kept one."""
     pieces = _pieces(raw)
     said = list(map(_words_of_piece, pieces))
     edits = Levenshtein.editops(list(chain.from_iterable(said)), final)

@@ -1,4 +1,4 @@
-"""Stretches of talk in a long recording, and which of them make a turn."""
+"""Group the stretches of speech in a conversation into turns, and give each turn its context."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from tracekit.traces import Message
 
-TAKES_THE_FLOOR_MS = 250  # Anything shorter from the other side is a click or a breath.
+SHORTEST_REPLY_MS = 250  # Anything shorter from the other side is a click or a breath.
 CONTEXT_MESSAGES = 6
 
 
 class Stretch(NamedTuple):
+    """A span of speech, with its text and speaker if they are known."""
+
     start_ms: int
     end_ms: int
     text: str = ""
@@ -24,10 +26,15 @@ class Exchange(NamedTuple):
     turn: list[Stretch]
 
 
-def starts_of_turns(user: Sequence[Stretch], other: Sequence[Stretch], split_at_ms: int) -> Iterator[int]:
-    """The indices in `user` at which a turn starts: after a long silence, or one that the other side filled.
+def turn_starts(user: Sequence[Stretch], other: Sequence[Stretch], split_at_ms: int) -> Iterator[int]:
+    """The indices in `user` at which a turn starts: after a long silence, or one in which the other side spoke.
 
-    Both are in order of their starts. A "mm-hm" while the user goes on ends nothing.
+    A "mm-hm" from the other side while the user keeps talking does not end a turn.
+
+    Args:
+        user: The user's speech, sorted by start.
+        other: The other side's speech, sorted by start.
+        split_at_ms: The shortest silence that ends a turn.
     """
     first_other = 0
     ends = list(accumulate((stretch.end_ms for stretch in user), max))
@@ -41,11 +48,12 @@ def starts_of_turns(user: Sequence[Stretch], other: Sequence[Stretch], split_at_
             start, end = (max(quiet_from, other[position].start_ms), min(stretch.start_ms, other[position].end_ms))
             filled_ms += max(0, end - start)
         long_silence = stretch.start_ms - quiet_from >= split_at_ms
-        if not index or long_silence or filled_ms >= TAKES_THE_FLOOR_MS or stretch.speaker != user[index - 1].speaker:
+        if not index or long_silence or filled_ms >= SHORTEST_REPLY_MS or stretch.speaker != user[index - 1].speaker:
             yield index
 
 
 def exchanges(user: Sequence[Stretch], other: Sequence[Stretch], starts: Iterable[int]) -> list[Exchange]:
+    """Divide `user` into turns at the indices `starts`, and pair each with the other side's speech before it."""
     bounds, found, heard = [*starts, len(user)], [], 0
     for first, last in pairwise(bounds):
         since = heard
@@ -56,11 +64,12 @@ def exchanges(user: Sequence[Stretch], other: Sequence[Stretch], starts: Iterabl
 
 
 def said(stretches: Iterable[Stretch]) -> str:
+    """The text of the stretches, joined by spaces."""
     return " ".join(stretch.text for stretch in stretches if stretch.text)
 
 
 def contexts(found: Sequence[Exchange]) -> Iterator[tuple[Message, ...]]:
-    """For each turn, the last messages before it. One side alone makes no conversation."""
+    """For each turn, the last messages before it. There are none until the other side has said something."""
     messages: list[Message] = []
     for prompt, turn in found:
         if said(prompt):

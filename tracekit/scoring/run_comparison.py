@@ -1,0 +1,100 @@
+"""How the partials of two runs of one corpus differ."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import TypedDict
+
+import pyarrow as pa
+
+from tracekit.errors import TracekitError
+from tracekit.labelling.lag import LagByMoment, summarize_lag
+from tracekit.labelling.partials import LabelRule, label_partials
+from tracekit.scoring.stability import Stability, ratio, summarize_stability
+from tracekit.storage.run import Run
+from tracekit.text import distance, split_words, words
+from tracekit.traces import Trace
+
+COUNTS = ("partials", "same_words", "word_edits", "words_a", "labels_differ", "same_final")
+
+
+class ComparedRun(Stability):
+    """One of the two runs, measured on the turns that both have."""
+
+    run: str
+    recognizer: str
+    other_turns: int  # Turns that the other run does not have.
+    lag: LagByMoment
+
+
+class Comparison(TypedDict):
+    """What `compare --json` prints. A share is None if there is nothing to divide by."""
+
+    turns: int
+    partials: int  # The moments at which either run emitted a partial.
+    same_words: float | None  # The share of those moments at which both show the same words.
+    word_error: float | None  # The WER of B's partials, with A's as the reference.
+    labels_differ: float | None
+    same_finals: float
+    a: ComparedRun
+    b: ComparedRun
+
+
+def compare_turn(first: Trace, second: Trace, rule: LabelRule) -> Counter[str]:
+    """The `COUNTS` of one turn. Whenever either trace has a partial, the newest partials of both are compared."""
+    emitted = [{row.partial.time_ms: row for row in label_partials(trace, rule)} for trace in (first, second)]
+    counts = Counter(same_final=int(words(first.final) == words(second.final)))
+    newest: list[tuple[list[str], int]] = [([], 0), ([], 0)]  # The words and the label of each side.
+    for time_ms in sorted(emitted[0].keys() | emitted[1].keys()):
+        for side, rows in enumerate(emitted):
+            if row := rows.get(time_ms):
+                said = split_words(row.transcript)
+                newest[side] = said, row.label if said else 0
+        (a, label_a), (b, label_b) = newest
+        counts.update(
+            partials=1,
+            same_words=int(a == b),
+            word_edits=distance(a, b),
+            words_a=len(a),
+            labels_differ=int(label_a != label_b),
+        )
+    return counts
+
+
+def _are_different_recordings(first: Trace, second: Trace) -> bool:
+    differ = first.speech != second.speech and first.input_digest != second.input_digest
+    return bool(first.speech and second.speech) and differ and first.corpus != second.corpus
+
+
+def _measure(run: Run, traces: Mapping[str, Trace], shared_ids: Sequence[str]) -> ComparedRun:
+    shared = [traces[turn_id] for turn_id in shared_ids]
+    return {
+        "run": str(run.folder),
+        "recognizer": run.header()["recognizer"],
+        "other_turns": len(traces) - len(shared),
+        "lag": summarize_lag(shared)["lag"],
+        **summarize_stability(shared),
+    }
+
+
+def compare_runs(run_a: Run, run_b: Run, rule: LabelRule) -> tuple[pa.Table, Comparison]:
+    """A row of `COUNTS` for each turn that both runs hold, and their summary. `run_a` is the reference."""
+    a, b = ({trace.id: trace for trace in run.traces()} for run in (run_a, run_b))
+    both = f"{run_a.folder} and {run_b.folder}"
+    if not (ids := [turn_id for turn_id in a if turn_id in b]):
+        raise TracekitError(f"{both} have no turn in common. Compare two runs of one corpus.")
+    if all(_are_different_recordings(a[turn_id], b[turn_id]) for turn_id in ids):
+        raise TracekitError(f"{both} have the same ids for different recordings. Compare two runs of one corpus.")
+    turns = [compare_turn(a[turn_id], b[turn_id], rule) for turn_id in ids]
+    columns = {name: [counts[name] for counts in turns] for name in COUNTS}
+    total = {name: sum(column) for name, column in columns.items()}
+    summary = Comparison(
+        turns=len(ids),
+        partials=total["partials"],
+        same_words=ratio(total["same_words"], total["partials"]),
+        word_error=ratio(total["word_edits"], total["words_a"]),
+        labels_differ=ratio(total["labels_differ"], total["partials"]),
+        same_finals=total["same_final"] / len(ids),
+        a=_measure(run_a, a, ids),
+        b=_measure(run_b, b, ids),
+    )
+    return pa.table({"id": ids, **columns}), summary
