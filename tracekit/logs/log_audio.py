@@ -55,7 +55,10 @@ class LogAudio:
         self._by_name = {name: turns[0] for name, turns in names.items() if len(turns) == 1}
 
     def find(self, name: str, only_log: bool = False) -> Turn:
-        """The recording whose id or file name is `name`. With `only_log`, a corpus's only recording has any name."""
+        """The recording whose id or file name is `name`.
+
+        `only_log` says that the import has one log. If the corpus has one recording, their names then need not match.
+        """
         turn = self._turns.get(name) or self._by_name.get(name)
         if turn is None and only_log and len(self._turns) == 1:
             (turn,) = self._turns.values()

@@ -176,11 +176,11 @@ def read_vendor_log(
             continue
         start_ms = max(0, (spans[0] if spans else group[0]).start_ms - LEAD_MS) if len(groups) > 1 else 0
         try:
-            played = build_partials(group, start_ms)
+            partials, final = build_partials(group, start_ms)
         except TracekitError as error:
             raise TracekitError(f"{path}: {error.message}") from None
         extra = {"turn_ends_at": rule, "times_from": stream.clock}
-        trace = Trace(turn_id, *played, context=context, extra=extra, corpus=str(path))
+        trace = Trace(turn_id, partials, final, context=context, extra=extra, corpus=str(path))
         if audio:
             if len(groups) == 1 and spans == speech.user:
                 turn = speech.recording
