@@ -174,7 +174,7 @@ class LiveKitRecognizer:
             return RecognizerUnusable(f"{self._provider} refused the key. Check the one in the environment.")
         if isinstance(error, OSError) or (isinstance(error, APIError) and error.retryable):
             return ConnectionLost(_without_keys(error))
-        # Bad options or a missing key fail every turn. Other refusals may concern only this turn, as its language does.
+        # Bad options or a missing key fail every turn. Other refusals, as of a language, may concern only this one.
         kind = RecognizerUnusable if isinstance(error, TypeError | ValueError) else TracekitError
         return kind(f"livekit:{self._provider} failed: {_without_keys(error)}.")
 

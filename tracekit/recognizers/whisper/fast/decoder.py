@@ -20,7 +20,7 @@ from tracekit.recognizers.whisper.streaming import MOST_TOKENS, Decoded, token_c
 MARGIN = 40  # Positions after the audio that are also computed, because speech affects the padding next to it.
 HEAD_ROWS = 8  # Tokens whose logits are computed at once.
 LATER_DRAFT_TOKENS = 12  # After a mistake, the rest of the draft is less likely to hold.
-# faster-whisper drops the text if no speech is more probable than this and the mean log probability is this low.
+# faster-whisper drops text whose no-speech probability is above the first and mean log probability below the second.
 NO_SPEECH_THRESHOLD, LOG_PROBABILITY_THRESHOLD = 0.6, -1.0
 MULTILINGUAL_VOCABULARY = 51865
 
@@ -38,7 +38,7 @@ def _log_probability(logits: np.ndarray, token: int) -> float:
 
 
 class FastDecoder:
-    """Decodes whisper-fast's partials. Between two calls of `reset`, each audio must extend the one before."""
+    """Decodes whisper-fast's partials. Between two calls of `reset`, each call's audio must extend the last's."""
 
     def __init__(self, source: Path, engine: Engine, padding: Padding, prompt: str | None) -> None:
         config = json.loads((source / "config.json").read_bytes())
