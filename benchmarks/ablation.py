@@ -16,19 +16,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from tracekit.detectors.fusion import Fusion
+from tracekit.scoring.statistics import auc, interval, resamples
 
 from tracekit import defaults
 from tracekit.cli.output import table
 from tracekit.detectors.card import new_card
-from tracekit.detectors.fusion import Fusion
 from tracekit.detectors.registry import find_detector
 from tracekit.labelling.building import build_rows
 from tracekit.labelling.partials import LabelRule
-from tracekit.models.causal_lm import Network
+from tracekit.models.causal_lm import CausalLM
 from tracekit.models.loading import load_model
 from tracekit.scoring import eot_bench
 from tracekit.scoring.fires import policy_figures
-from tracekit.scoring.statistics import auc, interval, resamples
 from tracekit.scoring.sweep import steps_in
 from tracekit.scoring.timeline import NO_ANSWER, Timeline, Track
 from tracekit.scoring.tuning import PauseLengths, choose_policies
@@ -36,7 +36,7 @@ from tracekit.storage.probability_cache import ProbabilityCache
 from tracekit.storage.run import Run
 from tracekit.storage.splits import Splits
 from tracekit.training.examples import Labelled
-from tracekit.training.fitting import fit_model, make_lessons
+from tracekit.training.fitting import encode_rows, fit_model
 from tracekit.training.loop import precision
 from tracekit.training.probe import frozen_states, probe_weights
 from tracekit.training.recipes import make_schedule
@@ -67,7 +67,7 @@ class Study:
         self.card = new_card(defaults.LANGUAGE_MODEL, self.base, "yes-no", None, method=options.method)
         self.tokens = self.card.tokens(self.base)
         self.frozen = cache(
-            lambda: Network(load_model(self.base, self.card, self.tokens), self.card.readout(self.tokens))
+            lambda: CausalLM(load_model(self.base, self.card, self.tokens), self.card.readout(self.tokens))
         )
         self.states: dict[str, np.ndarray] = {}
         self.rows = cache(self._rows)
@@ -82,8 +82,8 @@ class Study:
 
     def features(self, texts: list[str]) -> np.ndarray:
         if new := sorted(set(texts) - self.states.keys()):
-            lessons = make_lessons([Labelled(text, "", 0) for text in new], self.card, self.tokens)
-            self.states |= zip(new, frozen_states(self.frozen(), lessons)[0], strict=True)
+            encoded = encode_rows([Labelled(text, "", 0) for text in new], self.card, self.tokens)
+            self.states |= zip(new, frozen_states(self.frozen(), encoded)[0], strict=True)
         return np.array([self.states[text] for text in texts])
 
     def fit(self, condition: Condition, fold: int) -> np.ndarray:
@@ -103,7 +103,7 @@ class Study:
             answers[asked] = sigmoid(self.features(texts) @ probe_weights(*samples))
         else:
             model = fit_model(self.base, self.card, rows, make_schedule("yes-no", epochs=self.options.epochs))[0]
-            network = Network(model, self.card.readout(self.tokens))
+            network = CausalLM(model, self.card.readout(self.tokens))
             with precision(network):
                 answers[asked] = network.probabilities(
                     self.tokens.prompts(self.card.prompt, [(text, "") for text in texts], self.card.max_tokens)

@@ -15,12 +15,12 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, DataCollatorForSeq
 from common import parser, timed
 from tracekit import Run, defaults
 from tracekit.detectors.card import new_card
-from tracekit.models.causal_lm import Network
+from tracekit.models.causal_lm import CausalLM
 from tracekit.models.loading import best_device, load_pretrained
 from tracekit.training import loop
 from tracekit.training.checkpoints import Checkpoints
 from tracekit.training.examples import from_run
-from tracekit.training.fitting import make_lessons
+from tracekit.training.fitting import encode_rows
 from tracekit.training.recipes import make_schedule, make_trainable
 from tracekit.util.hub import model_folder
 
@@ -33,19 +33,19 @@ def main() -> None:
     base, schedule = model_folder(defaults.LANGUAGE_MODEL), make_schedule("yes-no")
     card = new_card(defaults.LANGUAGE_MODEL, base, "yes-no", None, method="lora")
     readout = card.readout(tokens := card.tokens(base))
-    lessons = make_lessons(from_run(Run(options.run)).rows["train"], card, tokens)
-    steps = loop.batch_rows(lessons.prompts, schedule)[: options.steps]
+    encoded = encode_rows(from_run(Run(options.run)).rows["train"], card, tokens)
+    steps = loop.batch_rows(encoded.prompts, schedule)[: options.steps]
 
     def model() -> Any:
         return make_trainable(load_pretrained(AutoModelForCausalLM, base), card, readout).to(best_device())
 
-    network = Network(model(), readout)
+    network = CausalLM(model(), readout)
     with patch.object(loop, "batch_rows", return_value=steps):
-        ours = timed(lambda: loop.fit(network, lessons, lessons.take([]), schedule, Checkpoints(None, "")))[0]
+        ours = timed(lambda: loop.fit(network, encoded, encoded.take([]), schedule, Checkpoints(None, "")))[0]
 
     rows = []
     for index in np.concatenate(steps):
-        prompt, answer = (list(lessons.prompts[index]), readout.positive if lessons.labels[index] else readout.negative)
+        prompt, answer = (list(encoded.prompts[index]), readout.positive if encoded.labels[index] else readout.negative)
         rows.append({"input_ids": prompt + answer, "labels": [-100] * len(prompt) + answer})
     with tempfile.TemporaryDirectory() as folder:
         settings = TrainingArguments(

@@ -18,10 +18,11 @@ if TYPE_CHECKING:
     from tracekit.commands.score import score as score
     from tracekit.commands.show import show as show
     from tracekit.commands.train import train as train
-    from tracekit.detectors.moments import Moment as Moment
+    from tracekit.commands.tune import tune as tune
+    from tracekit.detectors.moment import Moment as Moment
     from tracekit.errors import TracekitError as TracekitError
-    from tracekit.live.endpointer import Decision as Decision
     from tracekit.live.endpointer import Endpointer as Endpointer
+    from tracekit.live.turn_state import Decision as Decision
     from tracekit.policy import Policy as Policy
     from tracekit.recognizers.whisper.fast.recognizer import whisper_fast as whisper_fast
     from tracekit.storage.run import Run as Run
@@ -30,10 +31,10 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `tracekit --help` and a live app pay only for what they need.
 _HOMES = {
-    "Decision": "live.endpointer",
+    "Decision": "live.turn_state",
     "Endpointer": "live.endpointer",
     "Message": "traces",
-    "Moment": "detectors.moments",
+    "Moment": "detectors.moment",
     "Policy": "policy",
     "Run": "storage.run",
     "Trace": "traces",
@@ -51,6 +52,7 @@ _HOMES = {
     "score": "commands.score",
     "show": "commands.show",
     "train": "commands.train",
+    "tune": "commands.tune",
     "whisper_fast": "recognizers.whisper.fast.recognizer",
 }
 __all__ = [*_HOMES, "plots"]

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tracekit.scoring.statistics import auc
 
 from made_up import turn
 from tracekit.policy import Policy, Trigger
 from tracekit.scoring import eot_bench
 from tracekit.scoring.fires import OUTCOMES, gated, policy_figures, ungated
-from tracekit.scoring.statistics import auc
 from tracekit.scoring.sweep import steps_in, sweep
 from tracekit.scoring.timeline import Timeline
 from tracekit.scoring.tuning import PauseLengths, choose_policies

@@ -28,6 +28,14 @@ def mel_filters(bands: int) -> np.ndarray:
     return filters
 
 
+@cache
+def _filter_supports(bands: int) -> list[tuple[slice, np.ndarray]]:
+    """For each band, the FFT bins that it covers and their weights."""
+    covered = [np.flatnonzero(weights) for weights in mel_filters(bands)]
+    spans = [slice(bins[0], bins[-1] + 1) if len(bins) else slice(0) for bins in covered]
+    return [(span, weights[span]) for span, weights in zip(spans, mel_filters(bands), strict=True)]
+
+
 def power_spectrum(samples: np.ndarray, first_frame: int = 0) -> np.ndarray:
     """Frames by FFT bins, from `first_frame` on. Frames are centred, and the last one is dropped as in Whisper."""
     padded = np.pad(samples, WINDOW // 2, mode="reflect")
@@ -57,4 +65,6 @@ def log_mel(samples: np.ndarray, bands: int = 80) -> np.ndarray:
     """
     if len(samples) < HOP:
         return np.zeros((bands, 0), np.float32)
-    return normalize(log_power(mel_filters(bands) @ power_spectrum(np.asarray(samples, np.float32)).T))
+    power = power_spectrum(np.asarray(samples, np.float32))
+    # Band by band, because BLAS would start threads for one large product, and they keep spinning after it.
+    return normalize(log_power(np.array([power[:, bins] @ weights for bins, weights in _filter_supports(bands)])))

@@ -17,6 +17,7 @@ COMMANDS = {
     "import": "import_logs",
     "label": "label",
     "train": "train",
+    "tune": "tune",
     "score": "score",
     "check": "check",
     "show": "show",

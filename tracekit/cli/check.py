@@ -22,6 +22,7 @@ def _show(summary: Summary) -> None:
     say(f"{summary['detector']}: {right} at a threshold of {summary['threshold']:.3g}{auc}.", "bold")
 
 
+@options.reads_checkpoints
 def command(
     cases: Annotated[
         str | None, Argument(help="A table of text, label and perhaps context. Default: the packaged cases.")
@@ -29,11 +30,8 @@ def command(
     detector: options.Detector = None,
     run: options.RunFolder = defaults.RUN,
     threshold: Annotated[float | None, Option(help="Default: 0.5 for a trained detector, else 0.2.")] = None,
-    recipe: options.Recipe = None,
-    prompt: options.Prompt = None,
-    answers: options.Answers = None,
-    keep_punctuation: options.KeepPunctuation = False,
     as_json: options.AsJson = False,
+    **checkpoint: object,
 ) -> None:
     """Try a detector on finished and cut-off sentences, and list each miss."""
     present(tracekit.check(**options.api_arguments(locals())).attrs["summary"], as_json, _show)

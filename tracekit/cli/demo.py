@@ -7,7 +7,7 @@ from tracekit.cli.label import show_audit
 from tracekit.cli.output import Summary, present, say
 from tracekit.cli.replay import show_replay
 from tracekit.cli.report import show_report
-from tracekit.cli.score import show_score
+from tracekit.cli.score_output import show_score
 from tracekit.cli.train import show_training
 
 SHOW = {"replay": show_replay, "label": show_audit, "train": show_training, "score": show_score, "report": show_report}

@@ -6,14 +6,14 @@ import tracekit
 from tracekit import defaults
 from tracekit.cli import options
 from tracekit.cli.output import Summary, present, say
-from tracekit.cli.train import say_policy
+from tracekit.cli.policies import show_tuning
 
 
 def _show_onnx(summary: Summary) -> None:
     drift = summary["drift"]
-    say(f"Drift from the original on {drift['texts']} texts: mean {drift['mean']:.2g}, largest {drift['max']:.2g}.")
-    if summary["policy"]:
-        say_policy(summary["policy"], summary["budget"])
+    if drift["texts"]:
+        say(f"Drift from the original on {drift['texts']} texts: mean {drift['mean']:.2g}, largest {drift['max']:.2g}.")
+    show_tuning(summary)
     say(f"Wrote {summary['path']} ({'int8' if summary['int8'] else 'float32'}).")
 
 
@@ -21,6 +21,7 @@ def _show_predictions(summary: Summary) -> None:
     say(f"Wrote {summary['path']}: {summary['spans']} silences of {summary['turns']} turns ({summary['split']}).")
 
 
+@options.reads_checkpoints
 def command(
     onnx: Annotated[str | None, Option(metavar="DIR", help="Write the detector as ONNX.")] = None,
     int8: Annotated[bool, Option("--int8", help="With --onnx: int8 matrices.")] = False,
@@ -29,13 +30,10 @@ def command(
     run: options.RunFolder = defaults.RUN,
     split: options.Split = None,
     view: options.View = None,
-    asr_latency_ms: options.AsrLatency = 0,
-    poll_ms: options.Poll = 0,
-    recipe: options.Recipe = None,
-    prompt: options.Prompt = None,
-    answers: options.Answers = None,
-    keep_punctuation: options.KeepPunctuation = False,
+    asr_latency_ms: options.AsrLatency = None,
+    poll_ms: options.Poll = None,
     as_json: options.AsJson = False,
+    **checkpoint: object,
 ) -> None:
     """Export a detector as ONNX, or its predictions for eot-bench."""
     scoring = options.api_arguments(locals())

@@ -1,5 +1,7 @@
 """Options that several commands take."""
 
+from collections.abc import Callable
+from inspect import Parameter, signature
 from typing import Annotated, Any
 
 from typer import Option
@@ -19,8 +21,13 @@ Detectors = Annotated[
 Split = Annotated[str | None, Option(help="all, train, validation or test. Default: test if trained on this run.")]
 Detector = Annotated[str | None, Option(metavar="D", help="As for score. Default: the run's own, else zero-shot.")]
 View = Annotated[str | None, Option(help="text or stable. Default: what the detector was trained on.")]
-AsrLatency = Annotated[int, Option(help="How late partials arrive in your app.")]
-Poll = Annotated[int, Option(help="The period of a detector that is called on a timer.")]
+AsrLatency = Annotated[
+    int | None, Option(help="How late partials arrive in your app. Default: what the detector was tuned for, or 0.")
+]
+Poll = Annotated[int | None, Option(help="How often your app asks the text model, if it does so on a timer.")]
+ModelTime = Annotated[
+    int | None, Option(help="How long a model takes to answer in your app. Default: as measured when it is saved.")
+]
 Recipe = Annotated[str | None, Option(help="How to read a checkpoint made elsewhere: yes-no, decision-tokens or eos.")]
 Prompt = Annotated[
     str | None, Option(help=r"A template with {text}, and perhaps {context} or {agent}. \n is a new line.")
@@ -29,9 +36,25 @@ Answers = Annotated[str | None, Option(metavar="YES,NO", help="The answers for f
 KeepPunctuation = Annotated[bool, Option("--keep-punctuation", help="Let the detector read punctuation.")]
 
 
+def reads_checkpoints(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command that ends with `**checkpoint` the options for reading a checkpoint made elsewhere."""
+    added = {"recipe": (Recipe, None), "prompt": (Prompt, None), "answers": (Answers, None)}
+    added |= {"keep_punctuation": (KeepPunctuation, False)}  # type: ignore[dict-item]
+    *own, _ = signature(command).parameters.values()
+    more = [
+        Parameter(name, Parameter.KEYWORD_ONLY, annotation=kind, default=default)
+        for name, (kind, default) in added.items()
+    ]
+    command.__signature__ = signature(command).replace(parameters=[*own, *more])  # type: ignore[attr-defined]
+    return command
+
+
 def api_arguments(given: dict[str, Any]) -> dict[str, Any]:
     """A command's parameters as the function behind it takes them."""
-    arguments = {name: value for name, value in given.items() if name != "as_json" and value is not None}
+    given = given | given.get("checkpoint", {})
+    arguments = {
+        name: value for name, value in given.items() if name not in ("as_json", "checkpoint") and value is not None
+    }
     if "prompt" in arguments:
         arguments["prompt"] = arguments["prompt"].replace(r"\n", "\n")
     if "answers" in arguments:

@@ -5,17 +5,8 @@ from typer import Argument, Option
 import tracekit
 from tracekit import defaults
 from tracekit.cli import options
-from tracekit.cli.output import Summary, percent, present, say, table
-
-
-def say_policy(policy: Summary, budget: float | None) -> None:
-    chosen = "the equal-cost threshold" if budget is None else f"chosen for {percent(budget)} of pauses cut off"
-    fires = (
-        f"fire above {policy['threshold']:.3g} after {policy['delay_ms']} ms of quiet"
-        if policy["threshold"] < 1
-        else "never fire"
-    )
-    say(f"Policy ({chosen}): {fires}; time out after {policy['timeout_ms']} ms.")
+from tracekit.cli.output import Summary, percent, present, table
+from tracekit.cli.policies import say_written, show_tuning
 
 
 def show_training(summary: Summary) -> None:
@@ -31,14 +22,12 @@ def show_training(summary: Summary) -> None:
     ]
     if rows:
         table(
-            f"Held-out rows, above {summary['row_threshold']:.3g}",
+            f"The text model on held-out rows, at a threshold of {summary['row_threshold']:.3g}",
             ("split", "rows", "accuracy", "precision", "recall", "AUC"),
             rows,
         )
-    say_policy(summary["policy"], summary["budget"])
-    say(f"Wrote {summary['detector']}.")
-    if summary["previous"]:
-        say(f"The previous detector is now {summary['previous']}.")
+    show_tuning(summary)
+    say_written(summary["detector"], summary["previous"])
 
 
 def command(
@@ -49,18 +38,29 @@ def command(
     output: Annotated[
         str | None, Option(metavar="DIR", help="Where to write the detector. Default: detector in the run.")
     ] = None,
+    inputs: Annotated[
+        str | None, Option(help="text, audio or text,audio. Default: all that the run has enough data for.")
+    ] = None,
+    budget: Annotated[
+        float, Option(metavar="SHARE", help="Share of pauses that the policy may cut off.")
+    ] = defaults.BUDGET,
+    asr_latency_ms: options.AsrLatency = None,
+    poll_ms: options.Poll = None,
+    model_ms: options.ModelTime = None,
+    encoder: Annotated[
+        str, Option(help="The Whisper model that the audio model listens through.")
+    ] = defaults.SPEECH_ENCODER,
     recipe: Annotated[str, Option(help="yes-no, decision-tokens or eos.")] = "yes-no",
     method: Annotated[str | None, Option(help="lora, full or probe. Default: the recipe's.")] = None,
     base: Annotated[str, Option(help="Any causal language model.")] = defaults.LANGUAGE_MODEL,
     prompt: options.Prompt = None,
     answers: options.Answers = None,
     keep_punctuation: options.KeepPunctuation = False,
-    epochs: Annotated[int | None, Option(help="Default: the recipe's.")] = None,
+    epochs: Annotated[int | None, Option(help="Default: the recipe's, but at most 250 steps.")] = None,
     learning_rate: Annotated[float | None, Option(help="Default: 5e-4 for LoRA, 2e-5 for full.")] = None,
     batch_size: Annotated[int | None, Option(help="Default: the recipe's.")] = None,
-    budget: Annotated[float, Option(help="The share of pauses that the saved policy may cut off.")] = 0.05,
     seed: int = 0,
     as_json: options.AsJson = False,
 ) -> None:
-    """Train a detector on the dataset, and choose its policy."""
+    """Train a detector that reads and listens, and tune its policy."""
     present(tracekit.train(**options.api_arguments(locals())).attrs["summary"], as_json, show_training)

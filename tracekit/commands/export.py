@@ -1,126 +1,144 @@
-"""The `export` step: a detector as ONNX, or its predictions for eot-bench."""
+"""The `export` command: a detector as ONNX, or its predictions for eot-bench."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tracekit import defaults
-from tracekit.detectors.registry import Given, Reading, find_detectors
-from tracekit.detectors.text_models import NextTokenModel, Question
+from tracekit.detectors.detector import Detector, Mode
+from tracekit.detectors.plugin import Plugin
+from tracekit.detectors.registry import CheckpointFormat, DetectorSource, find_detectors
+from tracekit.detectors.text import Classifier, LanguageModel
 from tracekit.errors import TracekitError
-from tracekit.models.prompts import agent_line
+from tracekit.policy import Policy
 from tracekit.scoring import eot_bench
-from tracekit.scoring.evaluation import Conditions, Evaluation
-from tracekit.scoring.tuning import BUDGETS
+from tracekit.scoring.evaluation import Conditions, DetectorOnRun, Evaluation
 from tracekit.storage.run import Run, result_frame
 from tracekit.storage.trace_store import write_parquet
-from tracekit.tables import read_rows
-from tracekit.training.examples import COLUMNS
-from tracekit.training.folder import save_card, with_tuned_policy
-from tracekit.util.files import PathLike, atomic_folder, require_replaceable, sample_folder
+from tracekit.training.exporting import add_drift, drift_moments, export_member
+from tracekit.training.saving import DetectorOutput
+from tracekit.training.shipping import CannotTune, Tuned, tune_detector, tuning_summary
+from tracekit.util.files import PathLike, require_replaceable
 from tracekit.util.progress import log
 
 if TYPE_CHECKING:
     import pandas as pd
 
-DRIFT_TEXTS = 1000
-
 
 def export_eot_bench(
     file: PathLike,
-    detector: Given | None = None,
+    detector: DetectorSource | None = None,
     *,
     run: PathLike = defaults.RUN,
     split: str | None = None,
     view: str | None = None,
-    asr_latency_ms: int = 0,
-    poll_ms: int = 0,
-    recipe: str | None = None,
-    prompt: str | None = None,
-    answers: Sequence[str] = (),
-    keep_punctuation: bool = False,
+    asr_latency_ms: int | None = None,
+    poll_ms: int | None = None,
+    **checkpoint: Any,
 ) -> "pd.DataFrame":
-    """Write the predictions that eot-bench's `compute-metrics` takes, for the turns that `score` counts."""
+    """Write the predictions that eot-bench's `compute-metrics` takes, for the turns that `score` counts.
+
+    Args:
+        file: The Parquet file to write.
+        detector: As for `score`, as are all the other arguments.
+
+    Returns:
+        The rows of the file. `attrs["summary"]` counts them.
+    """
     folder = Run(run)
     folder.header()
     require_replaceable(Path(file), "predictions")
     if Path(file).resolve().is_relative_to(folder.store.folder.resolve()):
         raise TracekitError(f"{file} would be read as traces. Name a file outside {folder.store.folder}.")
-    (found,) = find_detectors(detector or (), folder, Reading(recipe, prompt, tuple(answers), keep_punctuation))
-    evaluation = Evaluation(folder, [found], Conditions(split, view, asr_latency_ms=asr_latency_ms, poll_ms=poll_ms))
-    spans = eot_bench.find_spans(evaluation.timeline, evaluation.turns.scored)
+    (found,) = find_detectors(detector, folder.detector, CheckpointFormat(**checkpoint))
+    evaluation = Evaluation(folder, Conditions(view, asr_latency_ms, poll_ms).filled_in([found]))
+    on_run = DetectorOnRun(evaluation, found)
+    split, turns = evaluation.counted_turns([on_run], split)
+    spans = eot_bench.find_spans(evaluation.timeline, turns)
     if not len(spans.turn):
         raise TracekitError(
             "eot-bench needs the times of pauses, and these traces have none. Import them with --corpus."
         )
-    if seen := int((evaluation.turns.seen[found.name] & evaluation.turns.scored).sum()):
+    if seen := int((on_run.seen & turns).sum()):
         log.warning("%s was trained or tuned on %d of these turns.", found.name, seen)
-    table = eot_bench.predictions_table(evaluation.timeline, spans, eot_bench.predict(spans, evaluation.track(found)))
+    track = on_run.track(turns, on_run.steps(on_run.observations(turns)))
+    table = eot_bench.predictions_table(evaluation.timeline, spans, eot_bench.predict(spans, track))
     write_parquet(table, Path(file), {"kind": "predictions"}, "predictions")
-    summary = {"path": str(file), "detector": found.name, "split": evaluation.turns.split, "seen_turns": seen}
+    summary = {"path": str(file), "detector": found.name, "split": split, "seen_turns": seen}
     return result_frame(
         table, summary | {"turns": len(np.unique(spans.turn)), "spans": len(spans.turn), "rows": len(table)}
     )
 
 
-def _drift_questions(detector: NextTokenModel, run: Run) -> list[Question]:
-    """Partials from all over the run or, without one, the packaged cases."""
-    if run.store.parts():
-        traces = run.traces()
-        chosen = traces[:: max(1, len(traces) * 10 // DRIFT_TEXTS)]
-        texts = [(partial.read(detector.card.view), trace.context) for trace in chosen for partial in trace.partials]
-    else:
-        texts = [
-            (row.text("transcript"), row.context())
-            for row in read_rows(sample_folder() / "cases.csv", COLUMNS, ["transcript"])
-        ]
-    questions = dict.fromkeys(detector.question(text, agent_line(context)) for text, context in texts)
-    return [question for question in questions if question[0]][:DRIFT_TEXTS] or [("hello", "")]
-
-
 def export_onnx(
     folder: PathLike, detector: PathLike | None = None, *, run: PathLike = defaults.RUN, int8: bool = False
 ) -> "pd.DataFrame":
-    """Write a merged model that runs without torch, with a policy chosen anew for it.
+    """Write a detector that runs without torch, with its policies tuned again for the exported files.
 
-    Returns the probabilities of both on the texts that the drift was measured on.
+    Args:
+        folder: The folder to write.
+        detector: As for `tune`. The default is the run's own.
+        run: The run to tune on. Without traces, the detector's policies are kept.
+        int8: Whether the language model gets int8 matrices, which are quicker and move its answers a little.
+
+    Returns:
+        The probabilities of the original and the exported language model, on the texts that the drift was measured on.
     """
     import pandas as pd
 
-    source, target = Run(run), Path(folder)
+    source = Run(run)
     if detector is None and not source.detector.exists():
         raise TracekitError(f"{source.folder} has no detector yet. Run `tracekit train` first.")
-    (original,) = find_detectors(detector or (), source, Reading())
-    if not isinstance(original, NextTokenModel) or original.card.runtime != "torch":
+    (original,) = find_detectors(detector, source.detector)
+    models = [member for member in original.members if isinstance(member, LanguageModel)]
+    is_exported = any(model.config.runtime == "onnx" for model in models)
+    if is_exported or any(isinstance(member, Plugin | Classifier) for member in original.members):
         raise TracekitError(f"{original.name} cannot be exported. Give a folder that `tracekit train` wrote.")
-    require_replaceable(target, "onnx")
-    from tracekit.models.onnx_export import write_onnx
-
-    questions = _drift_questions(original, source)
-    frame = pd.DataFrame({"text": [text for text, _ in questions], "original": original.ask(questions)})
-    with atomic_folder(target, "onnx") as draft:
+    target = DetectorOutput(source, folder, "onnx")
+    evaluation = Evaluation(source, Conditions().filled_in([original])) if source.store.parts() else None
+    rows: list[tuple[str, float, float]] = []
+    with target.writing() as work:
         log.info("Exporting %s.", original.name)
-        del original.network
-        write_onnx(original.torch_network(), draft, int8, original.card.max_tokens)
-        original.tokens.save(draft)
-        exported = NextTokenModel(str(folder), draft, replace(original.card, runtime="onnx"))
-        frame["exported"] = exported.ask(questions)
-        gap = (frame["exported"] - frame["original"]).abs()
-        drift = {"texts": len(gap), "mean": float(gap.mean()), "max": float(gap.max())}
-        card = exported.card = replace(exported.card, training=original.card.training | {"int8": int8, "drift": drift})
-        if source.store.parts():
-            card = with_tuned_policy(exported, source, card.budget or BUDGETS[0])
-        else:
-            log.warning("%s has no traces to choose a policy on, so the original's is kept.", source.folder)
-        save_card(card, draft)
-    frame.attrs["summary"] = {
-        "path": str(folder),
-        "int8": int8,
-        "drift": drift,
-        "policy": card.policy and asdict(card.policy),
-        "budget": card.budget,
-    }
+        members = {member.name: member for member in original.members}
+        for model in models:
+            members[model.name] = exported = export_member(model, work / model.name, int8)
+            moments = drift_moments(model, source, original.view or "text")
+            texts = (model.question(moment)[0] for moment in moments)
+            rows += zip(texts, model.ask(moments), exported.ask(moments), strict=True)
+            if evaluation and int8:
+                add_drift(evaluation, model, exported)
+        frame = pd.DataFrame(rows, columns=["text", "original", "exported"])
+        gaps = np.abs([before - after for _, before, after in rows] or [0])
+        drift = {"texts": len(rows), "mean": float(gaps.mean()), "max": float(gaps.max())}
+        # The language models are quicker now, so their time is measured again.
+        model_ms = {
+            name: ms for name, ms in original.conditions.model_ms.items() if name not in [m.name for m in models]
+        }
+        converted = replace(
+            original,
+            members=tuple(members.values()),
+            conditions=replace(original.conditions, model_ms=model_ms),
+            training={**original.training, "int8": int8, "drift": drift},
+        )
+        converted, tuned = _tuned_again(converted, evaluation)
+        target.save(converted)
+    frame.attrs["summary"] = {"path": str(folder), "int8": int8, "drift": drift, **tuning_summary(converted, tuned)}
     return frame
+
+
+def _tuned_again(detector: Detector, evaluation: Evaluation | None) -> tuple[Detector, Tuned | None]:
+    """Tuned for its own budget. Where that cannot be done, it keeps its policies."""
+    error = CannotTune(detector.name, "the run has no traces.")
+    if evaluation:
+        budget = defaults.BUDGET if detector.budget is None else detector.budget
+        try:
+            tuned = tune_detector(evaluation, detector, budget, any(m.by_language for m in detector.modes.values()))
+            return tuned.detector, tuned
+        except CannotTune as raised:
+            error = raised
+    if not detector.modes and detector.combines:
+        raise error
+    log.warning("The original's policy is kept, as it cannot be tuned again: %s", error.reason)
+    return replace(detector, modes=detector.modes or dict.fromkeys(detector.possible_inputs, Mode(Policy()))), None

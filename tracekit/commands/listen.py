@@ -1,4 +1,4 @@
-"""The `listen` step: sound through a recognizer and the Endpointer, as in an app."""
+"""The `listen` command: audio through a recognizer and the Endpointer, as in an app."""
 
 import sys
 import time
@@ -12,10 +12,10 @@ import soxr
 
 from tracekit import defaults
 from tracekit.audio.decoding import SAMPLE_RATE, SAMPLES_PER_MS, mix, read_blocks
-from tracekit.audio.vad import VoiceDetector
 from tracekit.errors import TracekitError, require_range
 from tracekit.languages import language_code
-from tracekit.live.endpointer import Decision, Endpointer
+from tracekit.live.endpointer import Endpointer
+from tracekit.live.turn_state import Decision
 from tracekit.recognizers.base import ReplaySettings
 from tracekit.recognizers.local_agreement import LocalAgreement
 from tracekit.recognizers.registry import find_recognizer
@@ -90,14 +90,26 @@ def listen(
     rate: int = SAMPLE_RATE,
     realtime: bool = True,
 ) -> Iterator[Heard]:
-    """What is known after each 20 ms, turn after turn. "-" reads mono 16-bit PCM at `rate` from standard input."""
+    """Run a recognizer and the Endpointer on audio, and yield what is known after each 20 ms, turn after turn.
+
+    Args:
+        audio: A recording, or "-" for mono 16-bit PCM on standard input.
+        detector: A detector's folder. The default is the run's own.
+        run: The run folder.
+        recognizer: As for `replay`, as are the next three. The default is the one that the detector was trained on.
+        model: The Whisper model.
+        language: A language code or name.
+        options: The recognizer's own options.
+        rate: The sample rate of standard input.
+        realtime: Whether a recording is taken at its own pace.
+    """
     require_range("--rate", rate, 4000, 384_000)
     if detector is None and not Run(run).detector.exists():
         raise TracekitError(f"{run} has no detector yet. Run `tracekit train` first.")
     endpointer = Endpointer.load(detector or Run(run).detector)
-    card = endpointer.detector.card
+    loaded = endpointer.detector
     settings = _settings(
-        card.recognizer or {},
+        dict(loaded.recognizer or {}),
         {"recognizer": recognizer, "model": model, "language": language_code(language), "options": options},
     )
     spec = find_recognizer(settings)
@@ -107,23 +119,25 @@ def listen(
         )
     stream = spec.build(0, 1)
     blocks = _pcm_blocks(rate) if audio == "-" else _file_blocks(audio)
-    afterwards = repeat(np.zeros(FRAME, np.float32), (endpointer.policy.timeout_ms + 500) // FRAME_MS)
+    longest_ms = max(
+        policy.timeout_ms for mode in loaded.modes.values() for policy in (mode.policy, *mode.by_language.values())
+    )
+    afterwards = repeat(np.zeros(FRAME, np.float32), (longest_ms + 500) // FRAME_MS)
     frames, started = enumerate(chain(_frames(blocks), afterwards), 1), time.monotonic()
     while True:
         stream.reset(settings.language)
-        endpointer.reset()
-        voice, agreement, text, unfed = VoiceDetector(), LocalAgreement(), "", []
+        endpointer.reset(language=settings.language)
+        agreement, text, unfed = LocalAgreement(), "", []
         for count, frame in frames:
             if realtime and audio != "-":
                 time.sleep(max(0, started + count * FRAME_MS / 1000 - time.monotonic()))
-            voice.feed(frame)
             unfed.append(frame)
             if len(unfed) * FRAME_MS >= settings.step_ms:
                 if (emitted := stream.feed(np.concatenate(unfed))) is not None:
-                    text = emitted if card.view == "text" else agreement.after(stream, emitted)
+                    text = emitted if loaded.view == "text" else agreement.after(stream, emitted)
                 unfed = []
-            decision = endpointer.update(count * FRAME_MS, text, voice.speaking)
-            yield Heard(count * FRAME_MS, text, voice.speaking, decision)
+            decision = endpointer.feed(frame, text)
+            yield Heard(count * FRAME_MS, text, endpointer.speaking, decision)
             if decision.ended:
                 break
         else:

@@ -13,10 +13,11 @@ from tracekit.labelling.lag import summarize_lag
 from tracekit.labelling.partials import LabelRule, exclusion_reason, label_partials
 from tracekit.policy import next_poll_ms
 from tracekit.reporting.corpus_notices import corpus_notices
+from tracekit.scoring.score_tables import stored_track
 from tracekit.scoring.stability import summarize_stability
-from tracekit.scoring.stored import StoredScores
 from tracekit.storage.dataset import dataset_header
 from tracekit.storage.run import Run, result_frame
+from tracekit.storage.scores import StoredScores
 from tracekit.util.files import PathLike
 
 if TYPE_CHECKING:
@@ -73,9 +74,10 @@ def _turn_overview(run: Run, turn_id: str) -> "pd.DataFrame":
         asked_ms = next_poll_ms(
             np.array([p.time_ms for p in trace.partials], np.int64) + settings["asr_latency_ms"], settings["poll_ms"]
         )
-        probabilities = scores.track([turn_id]).at(np.zeros(len(asked_ms), np.int64), asked_ms)
+        track = stored_track(scores.table("ungated"), scores.detector, [turn_id])
+        probabilities = track.at(np.zeros(len(asked_ms), np.int64), asked_ms)
         fires = (
-            scores.outcomes()
+            scores.table("turns")
             .filter((pc.field("id") == turn_id) & (pc.field("detector") == scores.detector))
             .to_pylist()
         )

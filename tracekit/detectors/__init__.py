@@ -1,1 +1,1 @@
-"""Who says that a turn is over: baselines, language models, Smart Turn, plug-ins and fusions."""
+"""Detectors: their members (text models, audio models, baselines and plug-ins), the combiner, and saved folders."""

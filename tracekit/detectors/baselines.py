@@ -1,21 +1,26 @@
-"""The trivial detectors that every score stands beside."""
+"""The trivial members that every score stands beside. The third baseline, the timer, has no member at all."""
 
-import numpy as np
+from collections.abc import Hashable, Sequence
 
-from tracekit.detectors.base import Detector
-from tracekit.scoring.timeline import Timeline, Track
-from tracekit.storage.probability_cache import ProbabilityCache
-from tracekit.text import ends_sentence
+from tracekit.detectors.member import Member
+from tracekit.detectors.moment import Moment
+from tracekit.text import ends_sentence, split_words
 
-BASELINES = ("timer", "punctuation", "word-count")
 LONG_TURN_WORDS = 25
 
 
-class Baseline(Detector):
-    def track(self, timeline: Timeline, cache: ProbabilityCache) -> Track:
-        if self.name == "punctuation":
-            ends = np.array([ends_sentence(raw) for raw in timeline.raw], np.float64)
-            return timeline.track(ends[timeline.reading], timeline.raw)
-        if self.name == "word-count":
-            return timeline.track(np.minimum(timeline.reading_words / LONG_TURN_WORDS, 1)[timeline.reading])
-        return timeline.track(np.zeros(len(timeline.reading)))  # The timer never fires, so only its wait counts.
+class Punctuation(Member):
+    kind, is_instant = "punctuation", True
+
+    def predict(self, moments: Sequence[Moment]) -> list[float]:
+        return [ends_sentence(moment.raw_text) for moment in moments]
+
+
+class WordCount(Member):
+    kind, is_instant = "word-count", True
+
+    def question(self, moment: Moment) -> Hashable:
+        return moment.text
+
+    def predict(self, moments: Sequence[Moment]) -> list[float]:
+        return [min(len(split_words(moment.text)) / LONG_TURN_WORDS, 1) for moment in moments]

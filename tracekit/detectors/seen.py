@@ -1,108 +1,18 @@
-"""What a detector was trained or tuned on, and which turns of a run that includes.
+"""The record of what a detector was trained or tuned on. `scoring.seen_turns` makes and reads its digests."""
 
-The record holds only digests, so a detector's card spells out no sentence and no speaker's name.
-"""
-
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from functools import cached_property
-from pathlib import Path
-from typing import Any, NamedTuple, Self
-
-import numpy as np
-
-from tracekit.storage.audio_keys import recording_digests
-from tracekit.text import normalize, split_words
-from tracekit.traces import VIEWS, Trace
-from tracekit.util.files import digest
-
-# Different turns often share a text that is shorter than this, such as "yes please", and even its timing.
-DISTINCTIVE_WORDS = 4
-
-
-class Overlap(NamedTuple):
-    """Masks over the turns that were asked about."""
-
-    turns: np.ndarray  # The turn itself was seen.
-    speakers: np.ndarray  # It was not, but another turn of a speaker of that name was.
-    sentences: np.ndarray  # It was not, but the same sentence was.
-
-
-class TurnKeys:
-    """The digests by which a list of turns is known. Each kind is computed once, when it is first needed.
-
-    Args:
-        traces: The turns.
-        cache: A folder in which the digests of recordings are remembered.
-    """
-
-    def __init__(self, traces: Sequence[Trace], cache: Path | None = None) -> None:
-        self.traces, self._cache = traces, cache
-
-    @cached_property
-    def _recordings(self) -> list[str | None]:
-        return recording_digests(self.traces, self._cache)
-
-    @cached_property
-    def stored(self) -> set[str]:
-        """What a record keeps of these turns. Several keys stand for each, as its audio may be gone later."""
-        keys = set()
-        for trace, recording in zip(self.traces, self._recordings, strict=True):
-            keys |= {trace.input_digest or digest(trace.id, trace.final), _transcript_key(trace)}
-            if recording:
-                keys.add(_audio_key(trace, recording))
-        return keys
-
-    @cached_property
-    def candidates(self) -> list[list[str | None]]:
-        """For each turn, every key under which a record may hold it."""
-        found = []
-        for trace, recording in zip(self.traces, self._recordings, strict=True):
-            keys = [trace.input_digest, digest(trace.id, trace.final)]
-            if recording:
-                # Version 1 cards hold `input_digest`, which also covers what the corpus said of the turn back then.
-                languages, speeches = {None, trace.language}, {None, trace.speech}
-                keys += [
-                    _audio_key(trace, recording, language, speech) for language in languages for speech in speeches
-                ]
-            if not recording or _is_distinctive(normalize(trace.final)):
-                keys.append(_transcript_key(trace))
-            found.append(keys)
-        return found
-
-    @cached_property
-    def speakers(self) -> list[list[str]]:
-        return [[digest("speaker", trace.speaker)] if trace.speaker else [] for trace in self.traces]
-
-    @cached_property
-    def sentences(self) -> list[list[str]]:
-        return [list(_text_keys([trace.final, trace.reference or ""])) for trace in self.traces]
+from typing import Any, Self
 
 
 @dataclass(frozen=True, slots=True)
 class Seen:
-    """Sorted digests of what a detector has seen in one role, such as training. `a | b` merges two records."""
+    """Sorted digests, so that a detector's card spells out no sentence and no name. `a | b` merges two records."""
 
     turns: tuple[str, ...] = ()
     speakers: tuple[str, ...] = ()
     sentences: tuple[str, ...] = ()  # Whole turns and finished texts.
     texts: tuple[str, ...] = ()  # Labelled rows of which it is not known what turn they came from.
-
-    @classmethod
-    def of_traces(cls, traces: Sequence[Trace], cache: Path | None = None) -> Self:
-        """The record of those turns. `cache` is a folder in which the digests of recordings are remembered."""
-        keys = TurnKeys(traces, cache)
-        return cls(_sorted([keys.stored]), _sorted(keys.speakers), _sorted(keys.sentences))
-
-    @classmethod
-    def of_texts(cls, sentences: Iterable[str], rows: Iterable[str] = ()) -> Self:
-        """The record of written text.
-
-        Args:
-            sentences: The texts that were labelled as finished.
-            rows: Labelled texts, finished or not, that may be the partials of a turn in some run.
-        """
-        return cls(sentences=_sorted([_text_keys(sentences)]), texts=_sorted([_text_keys(rows)]))
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any] | list[str]) -> Self:
@@ -113,70 +23,4 @@ class Seen:
         return cls(**{kind: tuple(keys) for kind, keys in kinds.items()})
 
     def __or__(self, other: "Seen") -> "Seen":
-        return Seen(*(_sorted([getattr(self, kind.name), getattr(other, kind.name)]) for kind in fields(self)))
-
-    def holds(self, keys: TurnKeys) -> np.ndarray:
-        """Which of the turns were seen, whatever their ids, paths, languages and recognizer are now."""
-        found = _any_among(keys.candidates, self.turns) if self.turns else np.zeros(len(keys.traces), bool)
-        if texts := set(self.texts):
-            found |= np.array([_rows_came_from(trace, texts) for trace in keys.traces], bool)
-        return found
-
-    def overlap(self, keys: TurnKeys) -> Overlap:
-        """Which of the turns were seen, and which others share a speaker or a sentence with what was seen."""
-        turns = self.holds(keys)
-        if self == Seen():
-            return Overlap(turns, turns, turns)
-
-        def shared(of_turns: list[list[str]], recorded: Sequence[str]) -> np.ndarray:
-            # A version 1 card names only turns, so the seen turns at hand add what they tell.
-            at_hand = [key for index in np.flatnonzero(turns) for key in of_turns[index]]
-            return _any_among(of_turns, [*recorded, *at_hand]) & ~turns
-
-        return Overlap(turns, shared(keys.speakers, self.speakers), shared(keys.sentences, self.sentences))
-
-
-def partial_texts(trace: Trace, view: str) -> list[str]:
-    """The distinct normalised texts of a turn's partials in that view, in order of first appearance."""
-    raw = dict.fromkeys(partial.read(view) for partial in trace.partials)
-    return [text for text in dict.fromkeys(map(normalize, raw)) if text]
-
-
-def _audio_key(trace: Trace, recording: str, language: str | None = None, speech: object = None) -> str:
-    return digest(recording, trace.audio and trace.audio[1:4], language, speech)
-
-
-def _transcript_key(trace: Trace) -> str:
-    return digest([partial[:2] for partial in trace.partials], trace.final, trace.speech)
-
-
-def _text_key(normalized: str) -> str:
-    return digest("text", normalized)
-
-
-def _text_keys(texts: Iterable[str]) -> set[str]:
-    return {_text_key(normalized) for text in set(texts) if (normalized := normalize(text))}
-
-
-def _is_distinctive(normalized: str) -> bool:
-    return len(split_words(normalized)) >= DISTINCTIVE_WORDS
-
-
-def _rows_came_from(trace: Trace, rows: set[str]) -> bool:
-    """Whether the rows hold how the turn ends and most of its partials. Its sentence alone is not enough."""
-    for view in VIEWS:
-        texts = partial_texts(trace, view)
-        endings = [*texts[-1:], normalize(trace.final)]
-        has_ending = any(_is_distinctive(text) and _text_key(text) in rows for text in endings)
-        if has_ending and 2 * sum(_text_key(text) in rows for text in texts) > len(texts):
-            return True
-    return False
-
-
-def _sorted(groups: Iterable[Iterable[str]]) -> tuple[str, ...]:
-    return tuple(sorted({key for group in groups for key in group}))
-
-
-def _any_among(keys_of_turns: Sequence[Sequence[str | None]], recorded: Iterable[str]) -> np.ndarray:
-    known = set(recorded)
-    return np.array([not known.isdisjoint(keys) for keys in keys_of_turns], bool)
+        return Seen(*(tuple(sorted({*getattr(self, kind.name), *getattr(other, kind.name)})) for kind in fields(self)))

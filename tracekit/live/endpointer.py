@@ -1,44 +1,52 @@
-"""The live Endpointer: a trained detector and its policy, as `score` measured them."""
+"""The live Endpointer: a saved detector, deciding as `score` measured it."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+import math
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
-from dataclasses import dataclass
 from typing import Any, Self
 
-from tracekit.detectors.text_models import NextTokenModel, Question
-from tracekit.errors import TracekitError, one_line, require_range
-from tracekit.live.patience import Patience
-from tracekit.live.shared import Stream, load_detector
-from tracekit.models.prompts import agent_line
-from tracekit.policy import Policy, Trigger, next_poll_ms
-from tracekit.text import normalize
+from tracekit.audio.decoding import SAMPLE_RATE
+from tracekit.audio.vad import FRAME_MS
+from tracekit.detectors.detector import Detector
+from tracekit.errors import TracekitError, require_range
+from tracekit.languages import language_code
+from tracekit.live.audio_stream import AudioStream, to_float
+from tracekit.live.member_stream import MemberStream
+from tracekit.live.shared_models import load_shared
+from tracekit.live.turn_state import Decision, TurnState
+from tracekit.live.wait_budget import WaitBudget
+from tracekit.policy import Policy
 from tracekit.traces import Message
 from tracekit.util.files import PathLike
 from tracekit.util.progress import log
 
 Context = str | Sequence[Message | Mapping[str, str]]
+Waits = Iterator[tuple[list[Future[float]], float]]  # Answers, and the seconds for which they may be waited for.
 WAIT_MS = 1000
 
 
-@dataclass(frozen=True, slots=True)
-class Decision:
-    ended: bool
-    reason: str | None  # "detector", "timeout", or None while the turn goes on.
-    probability: float | None  # For the newest text; None until the model has answered.
-
-
 class Endpointer:
-    """Follows one speaker. Make one for each stream: those loaded from one folder share the model."""
+    """Follows one speaker. Make one for each stream, with `load` or `fork`: they share the models.
+
+    Call `reset` at the start of each turn, and then either `feed` with the audio or `update` without it.
+    """
 
     def __init__(
-        self, detector: NextTokenModel, policy: Policy | None = None, poll_ms: int = 0, wait_ms: float = WAIT_MS
+        self,
+        detector: Detector,
+        policy: Policy | None = None,
+        poll_ms: int | None = None,
+        wait_ms: float = WAIT_MS,
+        language: str | None = None,
     ) -> None:
         require_range("poll_ms", poll_ms, 0)
         require_range("wait_ms", wait_ms, 0, 3_600_000)
-        self.detector, self.policy = detector, policy or detector.card.policy or Policy()
-        self._poll_ms, self._wait_ms, self._stream = poll_ms, wait_ms, Stream(detector)
-        self._answer: Future[float] | None = None
+        self.detector, self._given, self._language = detector, policy, language_code(language)
+        self._poll_ms, self._wait_ms = detector.conditions.poll_ms if poll_ms is None else poll_ms, wait_ms
+        model_ms = detector.conditions.model_ms
+        self._streams = [MemberStream(each, self._poll_ms, model_ms.get(each.name, 0)) for each in detector.members]
         self.reset()
 
     @classmethod
@@ -48,84 +56,157 @@ class Endpointer:
         *,
         base_model: Any = None,
         policy: Policy | None = None,
-        poll_ms: int = 0,
+        poll_ms: int | None = None,
         wait_ms: float = WAIT_MS,
         threads: int = 1,
+        language: str | None = None,
     ) -> Self:
-        """Load a folder that `train` or `export --onnx` wrote.
+        """Load a detector.
 
-        `base_model` is a loaded transformers or PEFT model whose weights the adapter borrows; it is not changed.
-        `wait_ms` is the longest that an update waits for the model. `threads` is for ONNX detectors.
+        Args:
+            path: A folder that `train`, `tune` or `export --onnx` wrote, or a Hugging Face repository that holds one.
+            base_model: A loaded transformers or PEFT model whose weights the adapter borrows. It is not changed.
+            policy: A policy to use in place of the saved ones.
+            poll_ms: Ask the text model at most once in each such interval. The default is what it was tuned for.
+            wait_ms: The longest that one call waits for a model. With 0, no call ever waits.
+            threads: The threads of an ONNX language model.
+            language: The speaker's language, for a detector that was tuned by language.
         """
-        return cls(load_detector(path, base_model, threads), policy, poll_ms, wait_ms)
+        return cls(load_shared(path, base_model, threads), policy, poll_ms, wait_ms, language)
 
-    def fork(self, *, poll_ms: int | None = None, wait_ms: float | None = None) -> Self:
-        """An Endpointer for another stream, on the same model and policy."""
+    def fork(self, *, poll_ms: int | None = None, wait_ms: float | None = None, language: str | None = None) -> Self:
+        """An Endpointer for another stream, on the same models and policy. The arguments are those of `load`."""
         poll_ms = self._poll_ms if poll_ms is None else poll_ms
         wait_ms = self._wait_ms if wait_ms is None else wait_ms
-        return type(self)(self.detector, self.policy, poll_ms, wait_ms)
+        return type(self)(self.detector, self._given, poll_ms, wait_ms, language or self._language)
 
-    def reset(self, context: Context = ()) -> None:
-        """Start the next turn. `context` is the earlier messages, or just the agent's last line."""
+    @property
+    def policy(self) -> Policy:
+        """The policy for the inputs that this turn has had. Before any audio, that is the text policy."""
+        return self._turn.policy
+
+    @policy.setter
+    def policy(self, policy: Policy) -> None:
+        """Takes the place of the saved policies from the next `reset` on."""
+        self._given = policy
+
+    @property
+    def speaking(self) -> bool:
+        """Whether the newest frame held speech."""
+        return self._turn.speaking
+
+    def reset(self, context: Context = (), language: str | None = None) -> None:
+        """Start the next turn.
+
+        Args:
+            context: The earlier messages as `{role, content}`, or just the agent's last line.
+            language: This turn's language, if it is not the one given to `load`.
+        """
         if isinstance(context, str):
             context = [Message("assistant", context)]
-        self._agent = agent_line([Message(m["role"], m["content"]) if isinstance(m, Mapping) else m for m in context])
-        self._trigger, self._patience = Trigger(self.policy), Patience(self._wait_ms)
-        self._text, self._polled_ms = "", float("-inf")
-        self._change_question(None, None)
+        messages = tuple(Message(m["role"], m["content"]) if isinstance(m, Mapping) else m for m in context)
+        for stream in self._streams:
+            stream.reset()
+        self._turn = TurnState(
+            self.detector, self._streams, messages, language_code(language) or self._language, self._given
+        )
+        self._wait_budget, self._is_slow = WaitBudget(self._wait_ms), False
+        self._audio: AudioStream | None = None
+        self._texts: deque[tuple[int, str]] = deque()  # Texts that came later than the last whole frame, with times.
+
+    def feed(self, samples: Any, text: str | None = None, *, sample_rate: int = SAMPLE_RATE) -> Decision:
+        """Take the next piece of audio. Time is kept by the samples, and speech is found as it is in `replay`.
+
+        Args:
+            samples: Mono audio of any length: floats from -1 to 1, int16, or the bytes of int16.
+            text: The whole turn's text so far. It counts as having arrived at the end of these samples.
+            sample_rate: Of the samples. It must stay the same through a turn.
+        """
+        return self._wait_for(self._feed(samples, text, sample_rate))
+
+    async def feed_async(self, samples: Any, text: str | None = None, *, sample_rate: int = SAMPLE_RATE) -> Decision:
+        """`feed` for an event loop, which runs on while a model is asked. Await each call before the next."""
+        return await self._await(self._feed(samples, text, sample_rate))
 
     def update(self, time_ms: float, text: str | None, speaking: bool) -> Decision:
-        """Call on every audio frame, with the whole turn so far and whether the voice detector hears speech."""
-        answer, patience_s = self._observe(time_ms, text, speaking)
-        if answer:
-            wait([answer], patience_s)
-        return self._decide(answer)
+        """Decide without audio, by the text policy. Call it on every audio frame.
+
+        Args:
+            time_ms: From any origin. It must not run backwards within a turn.
+            text: The whole turn's text so far.
+            speaking: Whether your voice detector hears speech.
+        """
+        return self._wait_for(self._update(time_ms, text, speaking))
 
     async def update_async(self, time_ms: float, text: str | None, speaking: bool) -> Decision:
         """`update` for an event loop, which it never blocks. Calls may overlap: each decides on the newest state."""
-        answer, patience_s = self._observe(time_ms, text, speaking)
-        if answer:
-            answered = asyncio.wrap_future(answer)
-            # Marks a failure as seen, since `_decide` logs it.
-            answered.add_done_callback(lambda done: done.cancelled() or done.exception())
-            await asyncio.wait([answered], timeout=patience_s)
-        return self._decide(answer)
+        return await self._await(self._update(time_ms, text, speaking))
 
-    def _change_question(self, question: Question | None, due_ms: float | None) -> None:
-        if self._answer:
-            self._answer.cancel()
-        self._question, self._due_ms, self._answer = question, due_ms, None
-        self._probability: float | None = None
+    def _wait_for(self, waits: Waits) -> Decision:
+        for answers, seconds in waits:
+            wait(answers, seconds)
+        return self._turn.decision
 
-    def _observe(self, time_ms: float, text: str | None, speaking: bool) -> tuple[Future[float] | None, float]:
-        """Take in the update. Returns the answer that it has asked for, if any, and how long it may wait for it."""
-        if self._trigger.reason:
-            return None, 0
-        if not time_ms >= self._trigger.time_ms:
-            raise TracekitError(f"time_ms went from {self._trigger.time_ms} to {time_ms}. Call reset() between turns.")
-        self._trigger.hear(time_ms, speaking)
-        if text and text != self._text:
-            self._text, question = text, self.detector.question(text, self._agent)
-            if question != self._question and normalize(question[0]):
-                due_ms = max(next_poll_ms(time_ms, self._poll_ms), self._polled_ms + self._poll_ms)
-                self._change_question(question, due_ms if self._due_ms is None else self._due_ms)
-        patience_s = self._patience.begin(time_ms, self.policy.timeout_ms - self._trigger.quiet_ms)
-        if self._question and self._due_ms is not None and time_ms >= self._due_ms:
-            self._polled_ms, self._due_ms = time_ms - time_ms % (self._poll_ms or 1), None
-            self._answer = self._stream.ask(self._question)
-            return self._answer, patience_s
-        return None, 0
+    async def _await(self, waits: Waits) -> Decision:
+        for answers, seconds in waits:
+            futures = list(map(asyncio.wrap_future, answers))
+            for future in futures:  # Marks a failure as seen, since the member's stream logs it.
+                future.add_done_callback(lambda done: done.cancelled() or done.exception())
+            await asyncio.wait(futures, timeout=seconds)
+        return self._turn.decision
 
-    def _decide(self, awaited: Future[float] | None) -> Decision:
-        if awaited:
-            self._patience.end()
-            if awaited is self._answer and not awaited.done() and self._wait_ms:
+    def _update(self, time_ms: float, text: str | None, speaking: bool) -> Waits:
+        if self._turn.decision.ended:
+            return
+        if self._audio:
+            raise TracekitError("This turn has had audio through feed(). Call reset() before update().")
+        if not time_ms >= self._turn.time_ms:
+            raise TracekitError(f"time_ms went from {self._turn.time_ms} to {time_ms}. Call reset() between turns.")
+        yield from self._step(time_ms, text, speaking)
+
+    def _feed(self, samples: Any, text: str | None, sample_rate: int) -> Waits:
+        turn, audio = self._turn, self._audio_stream(sample_rate)
+        if turn.decision.ended:
+            return
+        audio.add(to_float(samples))
+        if text:
+            self._texts.append((audio.fed_ms, text))
+        for start_ms, speaking in audio.frames():
+            # Within a frame the probability changes only at a few known times. Deciding at the first and the last
+            # millisecond of each stretch between them gives exactly what `score` computes.
+            time_ms: float = start_ms
+            while time_ms < start_ms + FRAME_MS:
+                arrived = None
+                while self._texts and self._texts[0][0] <= time_ms:
+                    arrived = self._texts.popleft()[1]
+                yield from self._step(time_ms, arrived, speaking)
+                time_ms = min(start_ms + FRAME_MS, turn.next_event_ms(), self._texts[0][0] if self._texts else math.inf)
+                if not speaking and not turn.decision.ended:
+                    yield from self._step(time_ms - 1, None, speaking)
+                if turn.decision.ended:
+                    return
+
+    def _audio_stream(self, sample_rate: int) -> AudioStream:
+        if self._audio is None:
+            if self._turn.time_ms > -math.inf:
+                raise TracekitError("This turn began with update(). Call reset() before feed().")
+            self._audio = AudioStream(sample_rate)
+            self._turn.read_audio = self._audio.snapshot
+        if sample_rate != self._audio.sample_rate:
+            raise TracekitError(
+                f"sample_rate went from {self._audio.sample_rate} to {sample_rate}. Call reset() first."
+            )
+        return self._audio
+
+    def _step(self, time_ms: float, text: str | None, speaking: bool) -> Waits:
+        """Observe, yield any new answers for the caller to wait for, and decide."""
+        turn, wait_budget = self._turn, self._wait_budget
+        answers = [answer for answer in turn.observe(time_ms, text, speaking) if not answer.done()]
+        seconds = wait_budget.begin(time_ms, turn.policy.timeout_ms - (turn.quiet_ms or 0))
+        if answers and self._wait_ms:
+            yield answers, seconds
+            wait_budget.end()
+            if not self._is_slow and not all(answer.done() for answer in answers):
+                self._is_slow = True
                 log.warning("The end-of-turn detector is slow. Until it answers, only the timeout can end the turn.")
-        if self._answer and self._answer.done() and not self._trigger.reason:
-            answer, self._answer = self._answer, None
-            if error := answer.exception():
-                log.error("The end-of-turn detector failed, so the timeout will end the turn (%s).", one_line(error))
-            else:
-                self._probability = answer.result()
-        reason = self._trigger.decide(self._probability)
-        return Decision(reason is not None, reason, self._probability)
+        self._turn.decide()

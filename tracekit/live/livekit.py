@@ -4,6 +4,7 @@ session = AgentSession(stt=..., vad=..., turn_handling=TurnDetector("run/detecto
 """
 
 import math
+from pathlib import Path
 from typing import Any
 
 from tracekit.live.endpointer import Endpointer
@@ -18,7 +19,7 @@ class TurnDetector:
 
     def __init__(self, detector: PathLike | Endpointer) -> None:
         self._endpointer = detector if isinstance(detector, Endpointer) else Endpointer.load(detector)
-        self.model = self._endpointer.detector.card.recipe
+        self.model = Path(self._endpointer.detector.name).name
 
     def turn_handling(self) -> dict[str, Any]:
         """`AgentSession`'s `turn_handling`: this detector, with its policy's delay and timeout."""

@@ -9,15 +9,15 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
-from tracekit.detectors.card import Readout
 from tracekit.models.packing import Batch, Prompt, pack, reusable
+from tracekit.models.text_config import Readout
 from tracekit.util.log_odds import sigmoid
 
 # Architectures in which tokens meet only through attention, by the positions and the mask that they are given.
 ATTENTION_ONLY = frozenset(("llama", "qwen2", "qwen3", "gpt2", "gpt_neox", "phi", "olmo2", "smollm3", "granite"))
 
 
-class Network:
+class CausalLM:
     def __init__(self, model: Any, readout: Readout) -> None:
         self.model, self.readout = model, readout
         self._causal = model.get_base_model() if hasattr(model, "get_base_model") else model

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from tracekit.detectors.card import Card
 from tracekit.errors import TracekitError, one_line
 from tracekit.models.loading import best_device, load_pretrained
 from tracekit.models.prompts import fill
+from tracekit.models.text_config import TextConfig
 from tracekit.tables import plain_name
 
 FINISHED_LABELS = (
@@ -39,8 +39,8 @@ def finished_class(labels: dict[int, str], answers: Sequence[str], name: str) ->
     raise TracekitError(f"{name} has the classes {', '.join(labels.values())}. Name the finished one with --answers.")
 
 
-class ClassifierNetwork:
-    def __init__(self, folder: Path, card: Card) -> None:
+class SequenceClassifier:
+    def __init__(self, folder: Path, config: TextConfig) -> None:
         from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
         self._model = load_pretrained(AutoModelForSequenceClassification, folder).to(best_device())
@@ -48,8 +48,8 @@ class ClassifierNetwork:
             self._tokenizer = AutoTokenizer.from_pretrained(folder, truncation_side="left", trust_remote_code=False)
         except Exception as error:
             raise TracekitError(f"Cannot load the tokenizer in {folder} ({one_line(error)[:240]}).") from error
-        self._prompt, self._limit = card.prompt, min(card.max_tokens, self._tokenizer.model_max_length)
-        self._class = finished_class(self._model.config.id2label, card.answers, card.base)
+        self._prompt, self._limit = config.prompt, min(config.max_tokens, self._tokenizer.model_max_length)
+        self._class = finished_class(self._model.config.id2label, config.answers, config.base)
         if getattr(self._model.config, "pad_token_id", None) is None:
             self._model.config.pad_token_id = -1  # Decoders refuse a batch without one, though ours has no padding.
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from tracekit.detectors.card import Card
 from tracekit.errors import TracekitError, one_line
 from tracekit.models.base_model import base_folder, check_resident
+from tracekit.models.text_config import TextConfig
 from tracekit.models.tokens import Tokens
 from tracekit.util.hub import base_of, damaged, quiet_transformers
 
@@ -33,10 +33,10 @@ def load_pretrained(kind: Any, folder: Path) -> Any:
     return model.eval().requires_grad_(False)
 
 
-def add_answer_rows(model: Any, card: Card, tokens: Tokens) -> None:
+def add_answer_rows(model: Any, config: TextConfig, tokens: Tokens) -> None:
     """Make room for added tokens. New rows start as the mean row, so that loading is repeatable."""
     rows = model.get_input_embeddings().weight.shape[0]
-    if card.recipe == "decision-tokens" and (needed := max(map(tokens.following, card.answers)) + 1) > rows:
+    if config.recipe == "decision-tokens" and (needed := max(map(tokens.following, config.answers)) + 1) > rows:
         model.resize_token_embeddings(needed, mean_resizing=False)
         for layer in (model.get_input_embeddings(), model.get_output_embeddings()):
             layer.weight.data[rows:] = layer.weight.data[:rows].mean(dim=0)
@@ -44,17 +44,17 @@ def add_answer_rows(model: Any, card: Card, tokens: Tokens) -> None:
                 layer.bias.data[rows:] = 0
 
 
-def load_model(folder: Path, card: Card, tokens: Tokens, resident: Any = None) -> Any:
+def load_model(folder: Path, config: TextConfig, tokens: Tokens, resident: Any = None) -> Any:
     """A whole model, or an adapter on its base. With `resident`, on that model's weights, which stay as they are."""
     from transformers import AutoModelForCausalLM
 
     base = base_of(folder)
     if resident is not None:
-        check_resident(resident, folder, card)
+        check_resident(resident, folder, config)
         model = shadow(resident)
     else:
-        model = load_pretrained(AutoModelForCausalLM, base_folder(folder, card) or folder)
-    add_answer_rows(model, card, tokens)
+        model = load_pretrained(AutoModelForCausalLM, base_folder(folder, config) or folder)
+    add_answer_rows(model, config, tokens)
     if base:
         model = _with_adapter(model, folder)
         if resident is None:

@@ -7,7 +7,7 @@ from torch import Tensor
 from transformers import DynamicCache
 
 from tracekit.errors import TracekitError, one_line
-from tracekit.models.causal_lm import Network
+from tracekit.models.causal_lm import CausalLM
 from tracekit.models.onnx_lm import MODEL_FILE
 from tracekit.util.onnx_graphs import export_graph, save_graph
 
@@ -15,7 +15,7 @@ from tracekit.util.onnx_graphs import export_graph, save_graph
 class _Plain(torch.nn.Module):
     """From a row of tokens and the columns to read."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: CausalLM) -> None:
         super().__init__()
         self.model, self.network = network.model, network
 
@@ -42,7 +42,7 @@ class _Cached(_Plain):
         ]
 
 
-def write_onnx(network: Network, folder: Path, int8: bool, max_tokens: int) -> None:
+def write_onnx(network: CausalLM, folder: Path, int8: bool, max_tokens: int) -> None:
     network.model.to("cpu").set_attn_implementation("eager")
     network.device = torch.device("cpu")
     inputs: list[tuple[str, Tensor, int | None]] = [("tokens", torch.arange(5), 0), ("columns", torch.arange(3), 0)]

@@ -15,7 +15,7 @@ MODEL_FILE = "model.onnx"
 HIDDEN = np.float32(-1e9)
 
 
-class OnnxNetwork:
+class OnnxLM:
     def __init__(self, folder: Path, threads: int) -> None:
         try:
             self._session = open_session(folder / MODEL_FILE, threads)
@@ -48,7 +48,7 @@ class OnnxNetwork:
         return sigmoid(log_odds)
 
     def resume(self, prompt: Prompt, earlier: tuple[Prompt, Any] | None) -> tuple[float, tuple[Prompt, Any] | None]:
-        """As `Network.resume`."""
+        """As `CausalLM.resume`."""
         if not self.branching:
             return float(self.probabilities([prompt])[0]), None
         shared = reusable(earlier[0], prompt) if earlier else 0

@@ -1,1 +1,1 @@
-"""Counts, sweeps and intervals over the probabilities that detectors give."""
+"""Ask detectors about a run, tune their policies, and measure and compare them."""

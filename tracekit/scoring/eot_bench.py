@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from tracekit.defaults import TAIL_MS
-from tracekit.scoring.sweep import Steps, Sweep, sweep
+from tracekit.scoring.steps import Steps
+from tracekit.scoring.sweep import Sweep, sweep
 from tracekit.scoring.timeline import FOREVER, Silences, Timeline, Track, newest, pick
 
 GRID_MS = 100

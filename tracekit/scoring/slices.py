@@ -1,13 +1,14 @@
 """Figures by language, speaker, length or any column of the corpus."""
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tracekit.errors import TracekitError
-from tracekit.scoring.figures import Figures
+from tracekit.scoring.results import to_json
+from tracekit.scoring.scoreboard import Scoreboard
 from tracekit.tables import plain_name
 from tracekit.text import words
 from tracekit.traces import Trace
@@ -29,15 +30,20 @@ def slice_names(traces: Sequence[Trace], by: str) -> list[str]:
     return names
 
 
-def slice_figures(names: Sequence[str], scored: np.ndarray, figures: Mapping[str, Figures]) -> dict[str, Any]:
-    """The policies stay those of the whole run: an app ships one."""
+def slice_metrics(names: Sequence[str], board: Scoreboard) -> dict[str, Any]:
+    """Each slice's figures as JSON. The policies stay those of the whole run."""
     values, index = np.unique(names, return_inverse=True)
     rank = {name: place for place, name in enumerate(LENGTHS.values())}
-    order = sorted(np.unique(index[scored]), key=lambda number: rank.get(str(values[number]), 0))
+    tuned = {name: {b: each.at(b, out_of_fold=False) for b in board.budgets} for name, each in board.tuned.items()}
+
+    def of_detector(name: str, turns: np.ndarray) -> dict[str, Any]:
+        budgets = {budget: measured.metrics(turns) for budget, measured in tuned.get(name, {}).items()}
+        return to_json(board.counted[name].on(turns)) | {"budgets": to_json(budgets) or None}
+
     return {
         str(values[number]): {
-            "turns": int((scored & (index == number)).sum()),
-            "detectors": {name: each.on(index == number) for name, each in figures.items()},
+            "turns": int((board.turns & (index == number)).sum()),
+            "detectors": {name: of_detector(name, index == number) for name in board.counted},
         }
-        for number in order
+        for number in sorted(np.unique(index[board.turns]), key=lambda number: rank.get(str(values[number]), 0))
     }

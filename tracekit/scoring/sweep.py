@@ -1,63 +1,19 @@
-"""The firing policy over many silences at once, and over many policies."""
+"""Every two-step policy of a grid at once, as eot-bench's figures need."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from tracekit.policy import Policy
-from tracekit.scoring.timeline import FOREVER, Silences, Track, first_of_each, newest, pick, stamp
-
-
-@dataclass(frozen=True, slots=True)
-class Steps:
-    """A track inside silences: stretches of one probability, in milliseconds of quiet."""
-
-    silences: Silences
-    silence: np.ndarray
-    start_ms: np.ndarray
-    end_ms: np.ndarray
-    probability: np.ndarray
-
-    def quiet_needed_ms(self, threshold: float, delay_ms: int) -> np.ndarray:
-        """For each silence, how far into it the detector fires; FOREVER if it does not."""
-        fires = (self.probability > threshold) & (self.end_ms > delay_ms)
-        first = first_of_each(self.silence, fires, len(self.silences.turn))
-        return np.maximum(pick(self.start_ms, first, FOREVER), delay_ms)
-
-    def ended_after_ms(self, policy: Policy) -> np.ndarray:
-        """A silence that lasts longer than this ends the turn."""
-        return np.minimum(self.quiet_needed_ms(policy.threshold, policy.delay_ms), policy.timeout_ms)
-
-
-def steps_in(track: Track, silences: Silences) -> Steps:
-    stamps = stamp(track.turn, track.time_ms)
-    begins = stamp(silences.turn, silences.start_ms)
-    standing = newest(track.turn, track.time_ms, silences.turn, silences.start_ms)
-    first = np.where(standing < 0, np.searchsorted(stamps, begins), standing)
-    counts = np.maximum(np.searchsorted(stamps, begins + silences.length_ms) - first, 0)
-    silence = np.repeat(np.arange(len(begins)), counts)
-    answer = np.arange(counts.sum()) + np.repeat(first - np.cumsum(counts) + counts, counts)
-    start = np.maximum(stamps[answer] - begins[silence], 0)
-    end = np.minimum(np.append(stamps, 2**62)[answer + 1] - begins[silence], silences.length_ms[silence])
-    lasts = end > start
-    return Steps(silences, silence[lasts], start[lasts], end[lasts], track.probability[answer[lasts]])
+from tracekit.scoring.steps import Steps
 
 
 class Sweep(NamedTuple):
     """Cut-off pauses and mean latency at the ends, by delay, timeout and threshold."""
 
-    delays_ms: Sequence[int]
-    timeouts_ms: Sequence[int]
-    thresholds: np.ndarray
     cutoffs: np.ndarray
     latency_ms: np.ndarray
     pauses: int
-
-    def policy(self, flat_index: int) -> Policy:
-        delay, timeout, threshold = map(int, np.unravel_index(flat_index, self.cutoffs.shape))
-        return Policy(float(self.thresholds[threshold]), self.delays_ms[delay], self.timeouts_ms[timeout])
 
 
 def sweep(steps: Steps, thresholds: np.ndarray, delays_ms: Sequence[int], timeouts_ms: Sequence[int]) -> Sweep:
@@ -96,7 +52,7 @@ def sweep(steps: Steps, thresholds: np.ndarray, delays_ms: Sequence[int], timeou
             for weights in (None, start_ms[rises])
         )
         latencies.append((fired_ms + (ends - fired) * timeouts[:, None]) / ends)
-    return Sweep(delays_ms, timeouts_ms, thresholds, np.array(cutoffs), np.array(latencies), int(is_pause.sum()))
+    return Sweep(np.array(cutoffs), np.array(latencies), int(is_pause.sum()))
 
 
 def _table(

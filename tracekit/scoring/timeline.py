@@ -3,17 +3,18 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from tracekit.defaults import DELAY_MS, LONGEST_PAUSE_MS
-from tracekit.policy import next_poll_ms
+from tracekit.policy import NO_ANSWER, next_poll_ms
 from tracekit.text import distance, normalize, split_words, words
 from tracekit.traces import Span, Trace
 
 FOREVER = 2**31  # Longer than any turn, in milliseconds.
-NO_ANSWER = -1.0  # Below every threshold.
 
 
 def stamp(turn: np.ndarray, time_ms: np.ndarray) -> np.ndarray:
@@ -33,10 +34,10 @@ def pick(values: np.ndarray, index: np.ndarray, default: float) -> np.ndarray:
 
 
 def first_of_each(groups: np.ndarray, chosen: np.ndarray, count: int) -> np.ndarray:
-    """For each of `count` groups, the index of its first chosen entry, or -1."""
+    """For each of `count` groups, the index of its first chosen entry, or -1. `groups` must be sorted."""
     first, candidates = np.full(count, -1), np.flatnonzero(chosen)
-    found, where = np.unique(groups[candidates], return_index=True)
-    first[found] = candidates[where]
+    candidates = candidates[np.diff(groups[candidates], prepend=-1) != 0]
+    first[groups[candidates]] = candidates
     return first
 
 
@@ -61,18 +62,29 @@ class Track(NamedTuple):
     def at(self, turn: np.ndarray, time_ms: np.ndarray) -> np.ndarray:
         return pick(self.probability, newest(self.turn, self.time_ms, turn, time_ms), NO_ANSWER)
 
-    def records(self, turns: np.ndarray) -> "Track":
+    def changes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The turn and time of each answer that differs from the one before it."""
+        differs = (np.diff(self.turn, prepend=-1) != 0) | (np.diff(self.probability, prepend=np.inf) != 0)
+        return self.turn[differs], self.time_ms[differs]
+
+    def new_highs(self, turns: np.ndarray) -> "Track":
         """The answers of those turns that are higher than all before them: only these can be the first to fire."""
         key = self.turn * len(self.turn) + np.unique(self.probability, return_inverse=True)[1]
         rises = np.diff(np.maximum.accumulate(key), prepend=-1) > 0
         return Track(*(column[rises & turns[self.turn]] for column in self))
 
-    def in_order(self) -> "Track":
-        order = np.argsort(stamp(self.turn, self.time_ms), kind="stable")
-        return Track(*(column[order] for column in self))
+    @staticmethod
+    def joined(*tracks: "Track") -> "Track":
+        """The answers of all the tracks, in order. Of two at the same time, the later track's holds."""
+        turn, time_ms, probability = map(np.concatenate, zip(*tracks, strict=True))
+        order = np.argsort(stamp(turn, time_ms), kind="stable")
+        return Track(turn[order], time_ms[order], probability[order])
 
 
-@dataclass(frozen=True, slots=True)
+EMPTY_TRACK = Track(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
+
+
+@dataclass(frozen=True)
 class Silences:
     """Every gap in speech and every end of speech, by turn and time."""
 
@@ -80,11 +92,11 @@ class Silences:
     start_ms: np.ndarray
     length_ms: np.ndarray  # FOREVER at the end of speech.
 
-    @property
+    @cached_property
     def is_end(self) -> np.ndarray:
         return self.length_ms == FOREVER
 
-    @property
+    @cached_property
     def is_pause(self) -> np.ndarray:
         return is_pause(self.length_ms)
 
@@ -97,7 +109,7 @@ class Timeline:
 
     def __init__(self, traces: Sequence[Trace], view: str = "text", asr_latency_ms: int = 0, poll_ms: int = 0) -> None:
         self.traces, self.view, self.poll_ms = traces, view, poll_ms
-        self.raw: list[str] = []  # A reading is a run of partials with one raw text.
+        self.raw: list[str] = []  # For each reading, which is a run of partials that have the same raw text.
         self.normalized: list[str] = []
         self.has_end = np.array([trace.has_end for trace in traces], bool)
         readings, times, reading_of, silences = [], [], [], []
@@ -122,26 +134,46 @@ class Timeline:
         self.speech_end_ms = np.where(self.has_end, np.array([t.speech_end_ms for t in traces], float), np.nan)
         self.knows_pauses = np.array([trace.speech is not None for trace in traces], bool)
 
-    def timed_silences(self, turns: np.ndarray) -> Silences:
-        """The silences of those of the chosen turns whose pauses are known."""
-        return self.silences.where((turns & self.knows_pauses)[self.silences.turn])
+    def silences_of(self, turns: np.ndarray) -> np.ndarray:
+        """A mask of the silences of those of the chosen turns whose pauses are known."""
+        return (turns & self.knows_pauses)[self.silences.turn]
+
+    def traces_of(self, turns: np.ndarray) -> list[Trace]:
+        return list(compress(self.traces, turns))
+
+    def count_pauses(self, turns: np.ndarray) -> int:
+        return int((self.silences_of(turns) & self.silences.is_pause).sum())
+
+    def count_ends(self, turns: np.ndarray) -> int:
+        return int((self.silences_of(turns) & self.silences.is_end).sum())
 
     def reading_at(self, turn: np.ndarray, time_ms: np.ndarray) -> np.ndarray:
         return pick(self.reading, newest(self.turn, self.time_ms, turn, time_ms), -1)
 
-    def changes(self, texts: Sequence[object] | None = None) -> np.ndarray:
-        """Which partials differ from the one before, as normalised or as the given `texts` of the readings."""
-        texts = texts or self.normalized
+    @cached_property
+    def language(self) -> np.ndarray:
+        return np.array([trace.language or "" for trace in self.traces], str)
+
+    @cached_property
+    def text_changes(self) -> np.ndarray:
+        """Which partials differ from the one before, once they are normalised."""
+        return self._changes(self.normalized)
+
+    def _changes(self, texts: Sequence[object]) -> np.ndarray:
         differs = np.array([a != b for a, b in zip([None, *texts], texts, strict=False)], bool)
         new_reading = np.diff(self.reading, prepend=-1) != 0
         return (new_reading & differs[self.reading]) | (np.diff(self.turn, prepend=-1) != 0)
 
-    def track(self, probability: np.ndarray, texts: Sequence[object] | None = None) -> Track:
-        """From a probability for each partial. On a timer, changed text has no answer until the next call."""
-        if not self.poll_ms:
+    def track(self, probability: np.ndarray, texts: Sequence[object] | None = None, model_ms: int = 0) -> Track:
+        """From a probability for each partial. Changed text has no answer until the next poll, plus `model_ms`.
+
+        `texts` has what the model reads of each reading. The default is the normalised text.
+        """
+        if not self.poll_ms and not model_ms:
             return Track(self.turn, self.time_ms, probability)
-        asked_ms, changed = next_poll_ms(self.time_ms, self.poll_ms), self.changes(texts)
-        is_seen = newest(self.turn, self.time_ms, self.turn, asked_ms) == np.arange(len(self.turn))
+        asked_ms, changed = next_poll_ms(self.time_ms, self.poll_ms), self._changes(texts or self.normalized)
+        is_asked = newest(self.turn, self.time_ms, self.turn, asked_ms) == np.arange(len(self.turn))
+        version = np.cumsum(changed)
+        stands = is_asked & (version[newest(self.turn, self.time_ms, self.turn, asked_ms + model_ms)] == version)
         unanswered = Track(self.turn[changed], self.time_ms[changed], np.full(changed.sum(), NO_ANSWER))
-        answered = Track(self.turn[is_seen], asked_ms[is_seen], probability[is_seen])
-        return Track(*map(np.concatenate, zip(unanswered, answered, strict=True))).in_order()
+        return Track.joined(unanswered, Track(self.turn[stands], asked_ms[stands] + model_ms, probability[stands]))

@@ -1,108 +1,136 @@
-"""Choose policies on validation turns."""
+"""Fit a detector's combiners and policies, and measure that fit by folds of speakers."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from tracekit.defaults import DELAY_MS, LONGEST_PAUSE_MS, TIMEOUT_MS
+from tracekit.defaults import DELAY_MS
+from tracekit.detectors.combiner import TEXT_AGE, Combiner, member_feature
+from tracekit.detectors.detector import Mode
 from tracekit.policy import Policy
-from tracekit.scoring.sweep import Steps, Sweep, sweep
-from tracekit.scoring.timeline import Silences
+from tracekit.scoring.observations import Observations
+from tracekit.scoring.policy_search import FEWEST_PAUSES_TO_TUNE, PolicySearch
+from tracekit.scoring.steps import Endings, Steps, end_silences
+from tracekit.util.regression import fit_logistic
 
-BUDGETS = (0.05, 0.1)
-DELAYS_MS = (*range(DELAY_MS, 1000, 50), *range(1000, 2001, 100))
-TIMEOUTS_MS = tuple(range(DELAY_MS, LONGEST_PAUSE_MS + 1, 50))
-MOST_THRESHOLDS = 100
-MARGIN_Z = 1.645  # One-sided 95%.
-FEWEST_FOR_A_BOUND = 20
+FOLDS = 5
+FITTED_AT_MS = (DELAY_MS, 400, 600, 800)  # Into a silence, where policies decide. A long pause so counts more often.
+FEWEST_PAUSES_FOR_TIMING = 40
+FEWEST_PAUSES_FOR_A_LANGUAGE = 60
+MOST_SAMPLES = 100_000
+PENALTY = 10.0
 
-
-class Point(NamedTuple):
-    policy: Policy
-    cutoff_rate: float
-    latency_ms: float
+Modes = dict[str, Mode]
 
 
-def candidate_thresholds(probabilities: np.ndarray) -> np.ndarray:
-    """Halfway between neighbouring scores, so that rounding moves none across, and 1, which never fires."""
-    scores = np.sort(probabilities[probabilities >= 0])
-    distinct = np.unique(np.append(scores, 0))
-    above = np.unique(scores[np.linspace(0, len(scores) - 1, min(len(scores), MOST_THRESHOLDS)).astype(int)])
-    if len(distinct) <= MOST_THRESHOLDS:
-        above = distinct
-    index = np.searchsorted(distinct, above[above > 0])
-    return np.append((distinct[index - 1] + distinct[index]) / 2, 1.0)
+def deal_folds(group: np.ndarray, weight: np.ndarray, count: int = FOLDS) -> np.ndarray:
+    """A fold for each turn, such that a group stays together and the folds have about the same `weight`."""
+    totals = np.bincount(group, weight)
+    place = np.argsort(np.argsort(-totals, kind="stable"), kind="stable") % (2 * count)
+    return np.minimum(place, 2 * count - 1 - place)[group]  # Dealt from the largest down, back and forth.
 
 
-def sweep_policies(steps: Steps) -> Sweep:
-    return sweep(steps, candidate_thresholds(steps.probability), DELAYS_MS, TIMEOUTS_MS)
+def can_tune(observations: Observations) -> bool:
+    """Whether there is a pause to spare and an end to be quick at."""
+    silences, present = observations.steps.silences, observations.steps.silence
+    return bool(silences.is_pause[present].any() and silences.is_end[present].any())
 
 
-class PauseLengths(NamedTuple):
-    """Of all turns but the test turns. How long people pause depends on no detector, so training turns count too."""
+def fit_combiner(observations: Observations, inputs: str) -> Combiner | None:
+    """Tells ends from pauses. With few pauses it leaves out the timing, and with fewer it averages the members."""
+    detector, steps = observations.detector, observations.steps
+    if not detector.combines:
+        return None
+    names = [member.name for member in detector.members_for(inputs)]
+    usable = (steps.silences.is_pause | steps.silences.is_end)[steps.silence]
+    for name in names:
+        usable = usable & (observations.answers[name] >= 0)
+    rows = np.concatenate(
+        [np.flatnonzero(usable & (steps.start_ms <= ms) & (ms < steps.end_ms)) for ms in FITTED_AT_MS]
+    )
+    rows = np.sort(rows)[:: max(1, -(-len(rows) // MOST_SAMPLES))]
+    is_end = steps.silences.is_end[steps.silence[rows]]
+    pauses = len(np.unique(steps.silence[rows][~is_end]))
+    if pauses < FEWEST_PAUSES_TO_TUNE or not is_end.any():
+        return Combiner(dict.fromkeys(names, 1 / len(names))) if names else None
+    features = {name: member_feature(observations.answers[name][rows]) for name in names}
+    if pauses >= FEWEST_PAUSES_FOR_TIMING:
+        reads = bool(detector.members_for("text")) and "text" in inputs
+        features |= {name: values[rows] for name, values in observations.timing.items() if reads or name != TEXT_AGE}
+    while features:
+        model = fit_logistic(np.column_stack(list(features.values())), is_end, PENALTY)
+        weights = dict(zip(features, model.weights.tolist(), strict=True))
+        # A member that seems to say the opposite of the truth has only been fitted to noise.
+        if not (perverse := [name for name in names if weights.get(name, 0) < 0]):
+            return Combiner(weights, model.bias)
+        del features[perverse[0]]
+    return Combiner({})
 
-    length_ms: np.ndarray
-    group: np.ndarray
 
-    def share_over(self, times_ms: Sequence[int]) -> np.ndarray:
-        """An upper bound on the share of pauses longer than each time. A few speakers make most long pauses."""
-        index = np.unique(self.group, return_inverse=True)[1]
-        pauses, bounds = np.bincount(index), []
-        for time_ms in times_ms:
-            longer = np.bincount(index, self.length_ms > time_ms)
-            spread = np.sqrt(((longer - pauses * longer.sum() / len(index)) ** 2).sum() + 1)
-            bounds.append(min(1, (longer.sum() + MARGIN_Z * spread) / len(index)))
-        return np.minimum.accumulate(bounds)
+def fit_modes(
+    observations: Observations,
+    group: np.ndarray,
+    budgets: Sequence[float],
+    wanted: Collection[str],
+    by_language: bool = False,
+) -> dict[float, Modes]:
+    """For each budget, a combiner and a policy for each set of inputs.
 
-
-def cutoff_bound(policies: Sweep, validation: Silences, lengths: PauseLengths) -> np.ndarray:
-    """How many pauses of new speakers each policy may cut off, as a share.
-
-    The timeout cuts off all that outlast it. Of those that end between the delay and the timeout, the detector
-    cuts off some: the Wilson bound of what it did on validation turns, which is 1 where they had no such pause.
+    Args:
+        observations: What to fit on.
+        group: For each turn of the timeline, a number for its speaker.
+        budgets: Shares of pauses that may be cut off.
+        wanted: The sets of inputs. They must include those that the fullest falls back on in the observations.
+        by_language: Whether a language with enough pauses gets a policy of its own.
     """
-    seen_ms = np.sort(validation.length_ms[validation.is_pause])
-    past_delay, past_timeout = (len(seen_ms) - np.searchsorted(seen_ms, times, "right") for times in policies[:2])
-    exposed = np.maximum(past_delay[:, None, None] - past_timeout[:, None], 0)
-    fired, z = policies.cutoffs - past_timeout[:, None], MARGIN_Z
-    spread = np.sqrt(fired * (exposed - fired) / np.maximum(exposed, 1) + z**2 / 4)
-    fire_bound = (fired + z**2 / 2 + z * spread) / (exposed + z**2) * (policies.thresholds < 1)
-    timed_out = lengths.share_over(policies.timeouts_ms)[:, None]
-    return timed_out + np.maximum(lengths.share_over(policies.delays_ms)[:, None, None] - timed_out, 0) * fire_bound
+    detector, timeline = observations.detector, observations.timeline
+    tuned: dict[float, Modes] = {budget: {} for budget in budgets}
+    combiners: dict[str, Combiner | None] = {}
+    for inputs in (inputs for inputs in detector.possible_inputs if inputs in wanted):
+        given = observations.given_only(inputs)
+        combiners[inputs] = fit_combiner(given, inputs)
+        steps = given.with_probabilities(combiners)
+        for budget, modes in tuned.items():
+            # Until text arrives the audio mode decides, and its cut-offs come out of this mode's budget.
+            ended_ms = end_silences(steps, given.rules(modes)).after_ms
+            own = steps.where(given.inputs_in_use().get(inputs, np.zeros(len(steps.silence), bool)))
+            present = np.bincount(steps.silence, minlength=len(ended_ms)) > 0
+            subsets = {"": present} | (_languages(timeline.language, steps, present) if by_language else {})
+            policies = {
+                name: _policy(own, ended_ms, chosen, budget, group[timeline.silences.turn])
+                for name, chosen in subsets.items()
+            }
+            modes[inputs] = Mode(policies.pop(""), combiners[inputs], policies)
+    return tuned
 
 
-def quickest(policies: Sweep, allowed: np.ndarray) -> int:
-    """The index of the least latency among the allowed policies. Ties go to the fewest cut-offs."""
-    latency = np.where(allowed, policies.latency_ms, np.inf).ravel()
-    tied = np.flatnonzero(latency == latency.min())
-    # If the detector fired at every end, latency tested no timeout: take the shortest that did no harm.
-    delay, timeout, threshold = np.unravel_index(tied, policies.cutoffs.shape)
-    return int(tied[np.lexsort((delay, -threshold, timeout, policies.cutoffs.ravel()[tied]))[0]])
+def _policy(steps: Steps, ended_ms: np.ndarray, chosen: np.ndarray, budget: float, group: np.ndarray) -> Policy:
+    if not (chosen & steps.silences.is_pause).any() or not (chosen & steps.silences.is_end).any():
+        return Policy(threshold=1.0)
+    return PolicySearch(steps, ended_ms, chosen).within_budget(budget, group)
 
 
-def choose_policies(steps: Steps, lengths: PauseLengths, budgets: Sequence[float]) -> dict[float, Policy]:
-    """The quickest policy on the validation turns' `steps` whose bound is within each budget."""
-    policies, chosen = sweep_policies(steps), {}
-    bound = cutoff_bound(policies, steps.silences, lengths)
-    for budget in budgets:
-        allowed = (bound <= budget) & (policies.cutoffs <= budget * policies.pauses)
-        if policies.pauses < FEWEST_FOR_A_BOUND or not allowed.any():
-            # A handful of pauses shows no policy to be safe. Keep the usual timeout, and fire only when surest.
-            allowed = (policies.cutoffs == 0) & (np.array(policies.timeouts_ms)[:, None] >= TIMEOUT_MS)
-            allowed &= policies.thresholds >= np.median(policies.thresholds)
-        chosen[budget] = policies.policy(quickest(policies, allowed))
-    return chosen
+def _languages(of_turn: np.ndarray, steps: Steps, present: np.ndarray) -> dict[str, np.ndarray]:
+    """The silences of each language that has enough pauses."""
+    language = of_turn[steps.silences.turn]
+    names, pauses = np.unique(language[present & steps.silences.is_pause], return_counts=True)
+    enough = names[(pauses >= FEWEST_PAUSES_FOR_A_LANGUAGE) & (names != "")]
+    return {str(name): present & (language == name) for name in enough}
 
 
-def frontier(policies: Sweep, up_to: float = 0.5, points: int = 50) -> list[Point]:
-    """The quickest policy at each number of cut-offs, without a margin."""
-    curve: list[Point] = []
-    for cutoffs in np.unique(np.linspace(0, 1, points) ** 2 * up_to * policies.pauses // 1):
-        index = quickest(policies, policies.cutoffs <= cutoffs)
-        latency_ms = float(policies.latency_ms.flat[index])
-        if not curve or latency_ms < curve[-1].latency_ms:
-            curve.append(
-                Point(policies.policy(index), float(policies.cutoffs.flat[index] / max(1, policies.pauses)), latency_ms)
-            )
-    return curve
+def cross_validate(
+    observations: Observations, group: np.ndarray, budgets: Sequence[float], by_language: bool = False
+) -> Mapping[float, Endings]:
+    """For each budget, how every silence ends under the modes that were fitted without its speaker."""
+    steps, silences = observations.steps, observations.steps.silences
+    present = np.bincount(steps.silence, minlength=len(silences.turn)) > 0
+    # Each pause weighs far more than an end, so that the folds get equal numbers of pauses first.
+    weight = np.bincount(silences.turn, present * (1000 * silences.is_pause + 1), len(group))
+    fold, wanted = deal_folds(group, weight), observations.inputs_in_use()
+    nothing = Endings(np.full(len(present), np.inf), np.zeros(len(present), bool))
+    endings = dict.fromkeys(budgets, nothing)
+    for number in np.unique(fold[steps.turn]):
+        held_out, fitting = observations.of_turns(fold == number), observations.of_turns(fold != number)
+        for budget, modes in fit_modes(fitting, group, budgets, wanted, by_language).items():
+            endings[budget] = endings[budget].merged(held_out.endings(modes))
+    return endings

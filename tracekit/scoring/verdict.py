@@ -1,102 +1,114 @@
-"""The plain sentence, and the notices that keep a score from flattering."""
+"""The answer in plain sentences, which a user can paste to a colleague."""
 
+import math
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
 
-from tracekit.scoring.evaluation import Evaluation
-from tracekit.scoring.tuning import BUDGETS
+from tracekit.scoring.intervals import FEWEST_PAUSES
+from tracekit.scoring.results import Comparison, CurrentMetrics, PolicyMetrics, TunedMetrics
 
-FEWEST_PAUSES = 60  # Below this, not even zero cut-offs shows a rate under 5% with 95% confidence.
 RIVALS = {"timer": "the timer", "word-count": "the word counter"}
+CURRENT = "current"  # Its key among the comparisons.
 
 
-def standing(ours: Mapping[str, Any], theirs: Mapping[str, Any], difference: Mapping[str, Any], budget: float) -> str:
-    """Better, worse or unclear. A gain in latency counts only if it was not bought with cut-offs."""
-    if (latency := difference["latency_interval_ms"]) is None or ours["pauses"] < FEWEST_PAUSES:
-        return "unclear"
-    is_sound = ours["cutoff_rate"] <= max(budget, theirs["cutoff_rate"])
-    if latency[1] < 0 and is_sound and ours["latency_ms"] < ours["timer_at_equal_cutoffs_ms"]:
-        return "better"
-    return "worse" if latency[0] > 0 and theirs["cutoff_rate"] <= max(budget, ours["cutoff_rate"]) else "unclear"
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """What the groups of a comparison are."""
+
+    grouped_by: str  # "speaker", "dialogue" or "turn".
+    is_one_speaker: bool
 
 
-def sentence(name: str, budgets: Mapping[str, Any] | None, why_not: str | None) -> str:
-    if not budgets:
-        return f"The data cannot tell whether {name} beats the timer: {why_not}"
-    result = budgets[str(BUDGETS[0])]
-    if result["pauses"] < FEWEST_PAUSES:
+def share(value: float) -> str:
+    return f"{value * 100:.3g}%"
+
+
+def cost(metrics: PolicyMetrics) -> str:
+    """What a policy does, in words that follow its name."""
+    if not metrics.turn_cutoff_rate:
+        cut = f"none of {metrics.turns:,} turns"
+    elif metrics.turn_cutoff_rate > 0.4:
+        cut = f"{metrics.turn_cutoff_rate:.0%} of turns"
+    else:
+        cut = f"1 turn in {round(1 / metrics.turn_cutoff_rate):,}"
+    pauses = f" ({metrics.cutoff_rate:.1%} of {metrics.pauses:,} pauses)" if metrics.cutoff_rate else ""
+    is_evident = metrics.policy.is_timer or metrics.latency_ms is None
+    return f"cuts off {cut}{pauses}" + ("" if is_evident else f" and answers in {metrics.latency_ms:,} ms")
+
+
+def _difference(comparison: Comparison) -> str:
+    """For example "340 ms sooner (290 to 390)"."""
+    gap, bounds = comparison.latency_at_equal_cutoffs_ms, comparison.latency_at_equal_cutoffs_interval_ms
+    words = f"{abs(gap):,} ms {'later' if gap > 0 else 'sooner'}"
+    if bounds is None:
+        return words
+    low, high = bounds if gap > 0 else (-bounds[1], -bounds[0])
+    return f"{words} ({low:,} to {high:,})"
+
+
+def _more_data(comparison: Comparison, sample: Sample) -> str:
+    if comparison.pauses < FEWEST_PAUSES:
         return (
-            f"The data cannot tell whether {name} beats the timer or the word counter: "
-            f"the test turns have too few pauses to judge ({result['pauses']} of the {FEWEST_PAUSES} needed)."
+            f"There are too few pauses to judge ({comparison.pauses}); "
+            f"it would take at least {FEWEST_PAUSES - comparison.pauses} more."
         )
-    clauses = []
-    for rival, title in RIVALS.items():
-        if difference := result["versus"].get(rival):
-            bounds = difference["latency_interval_ms"]
-            gap = f"{difference['latency_ms']:+d} ms" + (
-                f", 95% interval {bounds[0]:+d} to {bounds[1]:+d}" if bounds else ""
-            )
-            claim = {
-                "better": f"{name} beats",
-                "worse": f"{name} is slower than",
-                "unclear": f"the data cannot tell whether {name} beats",
-            }
-            if difference["standing"] == "unclear" and bounds and bounds[0] * bounds[1] > 0:
-                gap += ", but their cut-offs differ too much to compare"
-            clauses.append(f"{claim[difference['standing']]} {title} ({gap})")
-    return f"At a budget of {BUDGETS[0]:.0%} cut-offs, {', and '.join(clauses)}."
+    if comparison.latency_at_equal_cutoffs_interval_ms is None:
+        return f"One {sample.grouped_by} has all the pauses; it would take at least 4 more {sample.grouped_by}s."
+    if comparison.data_needed is None:
+        return "The two are so close that no likely amount of data would tell."
+    groups, pauses = (
+        math.ceil(count * (comparison.data_needed - 1)) for count in (comparison.groups, comparison.pauses)
+    )
+    rounded = round(pauses, 2 - len(str(pauses)))
+    return f"It would take about {groups:,} more {sample.grouped_by}s with {rounded:,} more pauses."
 
 
-def why_no_budgets(evaluation: Evaluation) -> str | None:
-    turns = evaluation.turns
-    if not evaluation.timeline.knows_pauses.any():
-        return "these traces have no speech times, so cut-offs cannot be measured."
-    if evaluation.splits.by == "none":
-        return "under 10 turns are too few to tune on, so tuning is refused."
-    if not evaluation.pauses(turns.validation) or not evaluation.pauses(turns.test):
-        return "the validation or test turns have no pauses, which is too few to judge cut-offs."
-    if not evaluation.ends(turns.validation) or not evaluation.ends(turns.test):
-        return "none of the validation turns, or none of the test turns, has an end to measure latency at."
-    return None
+def _against(name: str, rival: str, comparison: Comparison, sample: Sample, says_more: bool) -> str:
+    if comparison.standing == "better":
+        return f"{name} beats {rival}: it answers {_difference(comparison)}."
+    if comparison.standing == "worse":
+        return f"{name} is slower than {rival}: it answers {_difference(comparison)}."
+    is_measured = comparison.pauses >= FEWEST_PAUSES
+    measured = f": it answers {_difference(comparison)}" if is_measured else ""
+    return f"The data cannot tell whether {name} beats {rival}{measured}." + (
+        f" {_more_data(comparison, sample)}" if says_more else ""
+    )
 
 
-def notices(evaluation: Evaluation, results: Mapping[str, Any]) -> list[str]:
-    timeline, turns, found = evaluation.timeline, evaluation.turns, []
-    for name, result in results.items():
-        if result["seen_turns"]:
-            found.append(
-                f"{name} was trained or tuned on {result['seen_turns']} of the counted turns; its counts flatter it."
-            )
-        if count := result["seen_speaker_turns"]:
-            found.append(
-                f"{count} of the counted turns are new to {name}, but it was trained or tuned on speakers of the same "
-                "names. It may do worse on new speakers."
-            )
-        if count := result["seen_sentence_turns"]:
-            found.append(
-                f"{count} of the counted turns are new to {name}, but say a sentence that it was trained or tuned on. "
-                "It may do worse on new sentences."
-            )
-    for clock in sorted({trace.extra["times_from"] for trace in turns.traces if "times_from" in trace.extra}):
-        found.append(f"Latencies are only as good as the log's times, which come from {clock}.")
-    if evaluation.no_speech:
-        found.append(f"{evaluation.no_speech} recordings without speech are not counted.")
-    if endless := int((turns.scored & ~timeline.has_end).sum()):
-        found.append(
-            f"{endless} of the counted turns stop in a pause and have no end. Their pauses count, but they are in "
-            "neither the latencies nor the counts of right, early, missed and interrupted turns."
-        )
-    if blind := int((turns.scored & (timeline.speech_end_ms >= 0) & ~timeline.knows_pauses).sum()):
-        found.append(
-            f"The pauses of {blind} of the counted turns are unknown, so a timeout inside a pause is not seen. The "
-            "ungated `interrupted` and `missed` are lower bounds, and the other ungated figures assume no such timeout."
-        )
-    for known, what in (
-        ((timeline.speech_end_ms >= 0) | ~timeline.has_end, "end of speech, so `interrupted`"),
-        (timeline.knows_pauses, "pause times, so `gated`"),
-    ):
-        if 0 < (unknown := int((turns.scored & ~known).sum())) < turns.scored.sum():
-            found.append(f"{unknown} of the counted turns have no {what} leaves them out.")
-    if not why_no_budgets(evaluation) and (pauses := evaluation.pauses(turns.validation)) < FEWEST_PAUSES:
-        found.append(f"The policies were chosen on too few pauses ({pauses}) for their budgets to be sure to hold.")
-    return found
+def _basis(tuned: TunedMetrics, sample: Sample, is_out_of_fold: bool) -> str:
+    groups = max((comparison.groups for comparison in tuned.versus.values()), default=0)
+    whose = f" of {groups:,} {sample.grouped_by}s" if groups > 1 and sample.grouped_by != "turn" else ""
+    how = "These are out-of-fold figures from training, on" if is_out_of_fold else "Measured on"
+    alone = " All turns are one speaker's, so the result is for that speaker." if sample.is_one_speaker else ""
+    return f"{how} {tuned.metrics.pauses:,} pauses{whose}; ranges are 95% intervals.{alone}"
+
+
+def verdict(name: str, budget: float, tuned: TunedMetrics, sample: Sample, is_out_of_fold: bool) -> str:
+    """How a detector stands against the baselines and the other named detectors, when all are tuned to `budget`."""
+    sentences = [f"Tuned to cut off {share(budget)} of pauses, {name} answers in {tuned.metrics.latency_ms:,} ms."]
+    versus: Mapping[str, Comparison] = tuned.versus if name != "timer" else {}
+    for rival, comparison in versus.items():
+        if comparison.pauses >= FEWEST_PAUSES or rival != "word-count":
+            sentences.append(_against(name, RIVALS.get(rival, rival), comparison, sample, rival != "word-count"))
+    if tuned.metrics.pauses < FEWEST_PAUSES and len(sentences) > 1:
+        del sentences[0]
+    return " ".join([*sentences, _basis(tuned, sample, is_out_of_fold)])
+
+
+def current_sentence(current: CurrentMetrics) -> str:
+    return f"Your {current.description} {cost(current.metrics)}."
+
+
+def verdict_on_current(name: str, tuned: TunedMetrics, sample: Sample, is_out_of_fold: bool) -> str:
+    """How a detector that is tuned to the same rate of cut-offs stands against the user's present set-up."""
+    if (comparison := tuned.versus.get(CURRENT)) is None:
+        return f"It cannot be compared with {name}, as no turn is new to both."
+    if comparison.standing == "unclear":
+        sentence = _against(name, "it at the same rate", comparison, sample, says_more=True)
+    else:
+        sentence = f"At the same rate, {name} answers {_difference(comparison)}."
+    return f"{sentence} {_basis(tuned, sample, is_out_of_fold)}"
+
+
+def no_verdict(name: str, reason: str) -> str:
+    return f"The data cannot tell whether {name} beats the timer: {reason}"

@@ -1,11 +1,11 @@
-"""Probabilities by detector and input, so that only new inputs cost a model call."""
+"""Probabilities by the key of their question: a run's cache, and a detector's held-out answers."""
 
 import hashlib
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,40 +23,67 @@ def input_keys(inputs: Iterable[object]) -> np.ndarray:
     return np.frombuffer(b"".join(digests), np.int64)
 
 
+class StoredAnswers(NamedTuple):
+    keys: np.ndarray = np.zeros(0, np.int64)  # Sorted.
+    probabilities: np.ndarray = np.zeros(0)
+
+    @classmethod
+    def read(cls, path: Path) -> "StoredAnswers":
+        table = read_parquet(path, FORMAT_VERSION)[0]
+        return cls(table["key"].to_numpy(), table["probability"].to_numpy())
+
+    def write(self, path: Path) -> None:
+        table = pa.table({"key": self.keys, "probability": self.probabilities})
+        write_parquet(table, path, {"format_version": FORMAT_VERSION})
+
+    def look_up(self, keys: np.ndarray) -> np.ndarray:
+        """The probability for each key, or NaN."""
+        place = np.searchsorted(self.keys, keys)
+        return np.where(np.append(self.keys, 0)[place] == keys, np.append(self.probabilities, np.nan)[place], np.nan)
+
+    def updated(self, keys: np.ndarray, probabilities: np.ndarray) -> "StoredAnswers":
+        """These answers and the new ones that are not NaN. A new answer replaces an old one."""
+        known = ~np.isnan(probabilities)
+        merged, first = np.unique(np.concatenate([keys[known], self.keys]), return_index=True)
+        return StoredAnswers(merged, np.concatenate([probabilities[known], self.probabilities])[first])
+
+
 class ProbabilityCache:
+    """Keeps answers in `folder`, so that only new questions cost a model call. With None it keeps nothing."""
+
     def __init__(self, folder: Path | None) -> None:
-        self.folder = folder  # None keeps nothing.
-
-    def _read(self, fingerprint: str) -> tuple[np.ndarray, np.ndarray]:
-        if self.folder and fingerprint:
-            with suppress(TracekitError):  # Missing or damaged: it is only a cache.
-                table = read_parquet(self.folder / f"{fingerprint}.parquet", FORMAT_VERSION)[0]
-                return table["key"].to_numpy(), table["probability"].to_numpy()
-        return np.zeros(0, np.int64), np.zeros(0)
-
-    def store(self, fingerprint: str, keys: np.ndarray, probabilities: np.ndarray) -> None:
-        if self.folder and fingerprint:
-            known_keys, known = self._read(fingerprint)
-            merged, first = np.unique(np.concatenate([keys, known_keys]), return_index=True)
-            table = pa.table({"key": merged, "probability": np.concatenate([probabilities, known])[first]})
-            write_parquet(table, self.folder / f"{fingerprint}.parquet", {"format_version": FORMAT_VERSION})
+        self.folder = folder
 
     def answers(
-        self, detector: Any, keys: np.ndarray, compute: Callable[[Sequence[int]], np.ndarray], batch: int
+        self, name: str, fingerprint: str, keys: np.ndarray, compute: Callable[[Sequence[int]], np.ndarray], batch: int
     ) -> np.ndarray:
-        """A probability for each key. `compute` gets the positions of new keys, in order, a batch at a time."""
+        """A probability for each key.
+
+        Args:
+            name: What the progress bar calls the model.
+            fingerprint: Stands for the model. If it is empty, nothing is read or kept.
+            keys: From `input_keys`.
+            compute: Gets the positions of new keys, in order, and returns their probabilities.
+            batch: The most positions in one call of `compute`.
+        """
+        path = self.folder / f"{fingerprint}.parquet" if self.folder and fingerprint else None
         distinct, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-        known_keys, known = self._read(detector.fingerprint)
-        place = np.searchsorted(known_keys, distinct)
-        found = np.where(np.append(known_keys, 0)[place] == distinct, np.append(known, np.nan)[place], np.nan)
+        found = _read(path).look_up(distinct)
         missing = np.flatnonzero(np.isnan(found))
         missing, saved = missing[np.argsort(first[missing])], time.monotonic()
-        with progress(f"Asking {detector.name}", len(missing)) as advance:
+        with progress(f"Asking {name}", len(missing)) as advance:
             for start in range(0, len(missing), batch):
                 chunk = missing[start : start + batch]
                 found[chunk] = compute(first[chunk].tolist())
                 advance(len(chunk))
-                if start + batch >= len(missing) or time.monotonic() - saved > SAVE_EVERY_S:
-                    self.store(detector.fingerprint, distinct[~np.isnan(found)], found[~np.isnan(found)])
+                if path and (start + batch >= len(missing) or time.monotonic() - saved > SAVE_EVERY_S):
+                    _read(path).updated(distinct, found).write(path)
                     saved = time.monotonic()
         return found[inverse]
+
+
+def _read(path: Path | None) -> StoredAnswers:
+    if path:
+        with suppress(TracekitError):  # It is missing or damaged, and only a cache.
+            return StoredAnswers.read(path)
+    return StoredAnswers()

@@ -1,1 +1,1 @@
-"""Training: the recipes, their examples, the loop and the detector folder."""
+"""Train the members of a detector, and tune and save it."""

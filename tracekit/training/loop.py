@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from tracekit.errors import TracekitError
-from tracekit.models.causal_lm import Network
+from tracekit.models.causal_lm import CausalLM
 from tracekit.models.packing import Batch, Prompt
 from tracekit.training.checkpoints import Checkpoints, State
 from tracekit.training.recipes import Schedule
@@ -18,19 +18,19 @@ from tracekit.util.progress import log, progress
 
 NEIGHBOURS = 8  # Rows that travel together because their texts start alike, and so share their work.
 VALIDATIONS = 6
-VALIDATION_ROWS = 3000
+VALIDATION_ROWS = 1000
 WARM_UP_SHARE = 0.06
 
 
-class Lessons(NamedTuple):
+class EncodedRows(NamedTuple):
     prompts: list[Prompt]
     labels: np.ndarray
     targets: np.ndarray  # For the eos recipe, the next word's token; -1 where only the label is known.
 
-    def take(self, rows: Sequence[int]) -> "Lessons":
-        return Lessons([self.prompts[row] for row in rows], self.labels[rows], self.targets[rows])
+    def take(self, rows: Sequence[int]) -> "EncodedRows":
+        return EncodedRows([self.prompts[row] for row in rows], self.labels[rows], self.targets[rows])
 
-    def sample(self, most: int) -> "Lessons":
+    def sample(self, most: int) -> "EncodedRows":
         return self.take(np.random.default_rng(0).permutation(len(self.labels))[:most].tolist())
 
 
@@ -40,15 +40,15 @@ def has_bfloat16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
-def precision(network: Network) -> AbstractContextManager[Any]:
+def precision(network: CausalLM) -> AbstractContextManager[Any]:
     return torch.autocast(network.device.type, torch.bfloat16, enabled=has_bfloat16(network.device))
 
 
-def _summed_loss(network: Network, batch: Batch, lessons: Lessons) -> Tensor:
+def _summed_loss(network: CausalLM, batch: Batch, encoded: EncodedRows) -> Tensor:
     """Cross-entropy of the one token after each prompt."""
     with precision(network):
         logits = network.logits(network.states(batch))
-    labels, targets = (torch.as_tensor(column[batch.members], device=network.device) for column in lessons[1:])
+    labels, targets = (torch.as_tensor(column[batch.members], device=network.device) for column in encoded[1:])
     loss = torch.nn.functional.binary_cross_entropy_with_logits(
         network.log_odds(logits), labels.float(), reduction="none"
     )
@@ -66,19 +66,19 @@ def batch_rows(prompts: Sequence[Prompt], schedule: Schedule) -> list[np.ndarray
         groups = np.split(alphabetical, range(random.integers(1, NEIGHBOURS + 1), len(prompts), NEIGHBOURS))
         order = np.concatenate([groups[index] for index in random.permutation(len(groups))])
         steps += np.array_split(order, math.ceil(len(order) / schedule.batch_size))
-    return steps
+    return steps[: schedule.most_steps]
 
 
 @torch.no_grad()
-def _validation_loss(network: Network, lessons: Lessons) -> float:
-    decisions = lessons._replace(targets=np.full(len(lessons.labels), -1))  # Judged on the decision, not the word.
-    return sum(_summed_loss(network, batch, decisions).item() for batch in network.batches(lessons.prompts)) / len(
-        lessons.labels
+def _validation_loss(network: CausalLM, encoded: EncodedRows) -> float:
+    decisions = encoded._replace(targets=np.full(len(encoded.labels), -1))  # Judged on the decision, not the word.
+    return sum(_summed_loss(network, batch, decisions).item() for batch in network.batches(encoded.prompts)) / len(
+        encoded.labels
     )
 
 
 def fit(
-    network: Network, training: Lessons, validation: Lessons, schedule: Schedule, checkpoints: Checkpoints
+    network: CausalLM, training: EncodedRows, validation: EncodedRows, schedule: Schedule, checkpoints: Checkpoints
 ) -> State:
     """Train, and leave the weights at the best validation loss. Dropout stays off, so a resumed run is the same run."""
     trainable = {name: weight for name, weight in network.model.named_parameters() if weight.requires_grad}
@@ -97,9 +97,9 @@ def fit(
         for rows in steps[state.step :]:
             rise, fall = (state.step + 1) / max(1, WARM_UP_SHARE * len(steps)), 1 - state.step / len(steps)
             optimizer.param_groups[0]["lr"] = schedule.learning_rate * min(rise, fall)
-            lessons = training.take(rows.tolist())
-            for batch in network.batches(lessons.prompts):
-                (_summed_loss(network, batch, lessons) / len(rows)).backward()
+            encoded = training.take(rows.tolist())
+            for batch in network.batches(encoded.prompts):
+                (_summed_loss(network, batch, encoded) / len(rows)).backward()
             if not torch.nn.utils.clip_grad_norm_(trainable.values(), 1.0, foreach=True).isfinite():
                 raise TracekitError(f"Training diverged at step {state.step + 1}. Lower --learning-rate.")
             optimizer.step()

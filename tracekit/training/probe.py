@@ -4,26 +4,29 @@ from typing import Any
 
 import numpy as np
 import torch
+from sklearn.linear_model import Ridge
+from sklearn.metrics import log_loss
 
-from tracekit.models.causal_lm import Network
-from tracekit.training.loop import Lessons
+from tracekit.models.causal_lm import CausalLM
+from tracekit.training.loop import EncodedRows
 from tracekit.training.recipes import module_name, with_lora
-from tracekit.util.log_odds import fit_logistic, log_loss
+from tracekit.util.log_odds import sigmoid
 from tracekit.util.progress import progress
+from tracekit.util.regression import fit_logistic
 
 MOST_ROWS = 20_000  # Of each split. A probe is a quick look, and holds every state in memory.
 PENALTIES = (100.0, 10.0, 1000.0)
 
 
 @torch.no_grad()
-def frozen_states(network: Network, lessons: Lessons) -> tuple[np.ndarray, np.ndarray]:
+def frozen_states(network: CausalLM, encoded: EncodedRows) -> tuple[np.ndarray, np.ndarray]:
     """Each prompt's last state, and the log odds that the model gives it untrained."""
     states, log_odds = (
-        np.empty((len(lessons.prompts), network.config.hidden_size), np.float32),
-        np.empty(len(lessons.prompts)),
+        np.empty((len(encoded.prompts), network.config.hidden_size), np.float32),
+        np.empty(len(encoded.prompts)),
     )
     with progress("Reading", len(states)) as advance:
-        for batch in network.batches(lessons.prompts):
+        for batch in network.batches(encoded.prompts):
             found = network.states(batch)
             states[batch.members], log_odds[batch.members] = (
                 found.cpu().numpy(),
@@ -33,30 +36,31 @@ def frozen_states(network: Network, lessons: Lessons) -> tuple[np.ndarray, np.nd
     return states, log_odds
 
 
-Sample = tuple[np.ndarray, np.ndarray, np.ndarray]  # States, fixed log odds to add to, and labels.
+def _best_weights(
+    states: np.ndarray, labels: np.ndarray, held_out: np.ndarray, held_out_labels: np.ndarray
+) -> np.ndarray:
+    """Under the penalty that does best on the held-out rows. An adapter has no bias, so the regression has none."""
+    if not len(held_out_labels):
+        return fit_logistic(states, labels, PENALTIES[0], has_bias=False).weights
+    fits = [fit_logistic(states, labels, penalty, has_bias=False).weights for penalty in PENALTIES]
+    return min(fits, key=lambda weights: log_loss(held_out_labels, sigmoid(held_out @ weights), labels=[0, 1]))
 
 
-def probe_weights(training: Sample, validation: Sample) -> np.ndarray:
-    """Under the penalty that does best on validation rows."""
-    states, offset, labels = training
-    scale = states.std(axis=0) + 1e-6
-    fits = [fit_logistic(states / scale.astype(float), labels, penalty, offset) / scale for penalty in PENALTIES]
-    return min(fits, key=lambda weights: log_loss(validation[0] @ weights + validation[1], validation[2]).sum())
-
-
-def fit_probe(network: Network, training: Lessons, validation: Lessons) -> Any:
+def fit_probe(network: CausalLM, training: EncodedRows, validation: EncodedRows) -> Any:
+    """The model with an adapter that makes its log odds those of the regression."""
     model, readout, head = network.model, network.readout, network.model.get_output_embeddings()
     training, validation = training.sample(MOST_ROWS), validation.sample(MOST_ROWS)
-    samples = [(*frozen_states(network, lessons), lessons.labels) for lessons in (training, validation)]
-    # What the model makes of "yes" against "no" is noise and is taken back. Its odds of an end are a good start.
-    prior = (
-        (head.weight[readout.positive[0]] - head.weight[readout.negative[0]]).cpu().numpy() if readout.negative else 0
-    )
-    gain = network.logit_gain
-    weights = (
-        probe_weights(*((s, odds - gain * (s * prior).sum(axis=1), labels) for s, odds, labels in samples)) / gain
-        - prior
-    )
+    (states, untrained_odds), (held_out, _) = frozen_states(network, training), frozen_states(network, validation)
+    wanted = _best_weights(states, training.labels, held_out, validation.labels)
+    # The adapter adds to the untrained log odds, so it takes those back: exactly where they are a difference of two
+    # logits, and by least squares where the end token competes with all others.
+    if readout.negative:
+        untrained = (
+            head.weight[readout.positive[0]] - head.weight[readout.negative[0]]
+        ).cpu().numpy() * network.logit_gain
+    else:
+        untrained = Ridge(fit_intercept=False).fit(states.astype(np.float64), untrained_odds).coef_
+    weights = (wanted - untrained) / network.logit_gain
     adapted = with_lora(model, r=1, lora_alpha=1, target_modules=[module_name(model, head)])
     head = model.get_output_embeddings()
     head.lora_A["default"].weight.data[0] = torch.from_numpy(weights)

@@ -4,11 +4,12 @@ import warnings
 from dataclasses import dataclass
 from typing import Any
 
-from tracekit.detectors.card import Card, Readout
 from tracekit.errors import require_choice, require_range
+from tracekit.models.text_config import Readout, TextConfig
 
 METHODS = ("lora", "full", "probe")
 LORA_RANK = 16
+MOST_STEPS = 250  # Unless the epochs are given. On a large dataset, further steps cost minutes and gained no latency.
 LEARNING_RATES = {"lora": 5e-4, "full": 2e-5, "probe": 0.0}
 
 
@@ -34,6 +35,7 @@ class Schedule:
     learning_rate: float
     batch_size: int
     seed: int = 0
+    most_steps: int | None = None  # Ends training before the last epoch is over.
 
     def __post_init__(self) -> None:
         require_range("--epochs", self.epochs, 1)
@@ -53,10 +55,11 @@ def make_schedule(
     require_choice("--recipe", recipe, tuple(RECIPE_SETTINGS))
     method = method or RECIPE_SETTINGS[recipe].method
     require_choice("--method", method, METHODS)
+    most_steps = MOST_STEPS if epochs is None else None
     epochs = RECIPE_SETTINGS[recipe].epochs if epochs is None else epochs
     batch_size = RECIPE_SETTINGS[recipe].batch_size if batch_size is None else batch_size
     return Schedule(
-        method, epochs, LEARNING_RATES[method] if learning_rate is None else learning_rate, batch_size, seed
+        method, epochs, LEARNING_RATES[method] if learning_rate is None else learning_rate, batch_size, seed, most_steps
     )
 
 
@@ -71,11 +74,11 @@ def with_lora(model: Any, **settings: Any) -> Any:
         return get_peft_model(model, LoraConfig(task_type="CAUSAL_LM", **settings))
 
 
-def make_trainable(model: Any, card: Card, readout: Readout) -> Any:
-    if card.method == "full":
+def make_trainable(model: Any, config: TextConfig, readout: Readout) -> Any:
+    if config.method == "full":
         return model.requires_grad_(True)
     new_rows = None
-    if card.recipe == "decision-tokens":  # Added tokens mean nothing until their rows are trained.
+    if config.recipe == "decision-tokens":  # Added tokens mean nothing until their rows are trained.
         embeddings, head = model.get_input_embeddings(), model.get_output_embeddings()
         layer = embeddings if embeddings.weight is head.weight else head
         new_rows = {module_name(model, layer): readout.positive + readout.negative}

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tracekit.scoring.statistics import auc
+from tracekit.scoring.auc import auc
 
 EVEN_ODDS = 0.5
 

@@ -91,16 +91,17 @@ def base_of(folder: Path) -> str | None:
 def weights_digest(folder: Path) -> str:
     """A digest of a model's weights and configuration only, since machines differ in which other files they hold."""
     files = [folder / "config.json", *sorted(folder.glob("model*.safetensors"))]
-    return digest([(path.name, _content_digest(path)) for path in files])
+    return digest([(path.name, content_digest(path)) for path in files])
 
 
 def model_digest(folder: Path) -> str:
     """A digest of a model's files, which is the same for a copy of the folder."""
     files = sorted(p for p in folder.iterdir() if p.is_file() and p.suffix != ".md" and p.name != CARD_FILE)
-    return digest([(path.name, _content_digest(path)) for path in files if not path.name.startswith(".")])
+    return digest([(path.name, content_digest(path)) for path in files if not path.name.startswith(".")])
 
 
-def _content_digest(path: Path) -> str:
+def content_digest(path: Path) -> str:
+    """A digest of one of a model's files."""
     blob = path.resolve()
     if blob.parent.name == "blobs" and len(blob.name) == 64:  # The Hub's cache names large files by SHA-256.
         return blob.name[:16]

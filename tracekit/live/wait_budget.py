@@ -3,7 +3,7 @@
 import time
 
 
-class Patience:
+class WaitBudget:
     """Tracks how far the stream's time runs ahead of the clock.
 
     Waiting puts a live stream behind, and that comes off the next wait. A recording that is fed faster than

@@ -1,0 +1,127 @@
+"""All that a detector's combiner and policy have to go by, at each step of the silences."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tracekit.detectors.combiner import (
+    TEXT_AGE,
+    TEXT_AGE_STEP_MS,
+    TEXT_AGE_STEPS,
+    Combiner,
+    speech_features,
+    speech_timings,
+    text_age_feature,
+)
+from tracekit.detectors.detector import INPUTS, Detector, Mode
+from tracekit.policy import NO_ANSWER
+from tracekit.scoring.steps import Endings, Rule, Steps, cut_silences, end_silences
+from tracekit.scoring.timeline import Timeline, Track, newest, pick
+from tracekit.traces import Span
+
+
+@dataclass(frozen=True, slots=True)
+class Observations:
+    """Every array has an entry for each of the `steps`, whose own probabilities are not filled in."""
+
+    detector: Detector
+    timeline: Timeline
+    steps: Steps
+    has_text: np.ndarray
+    has_audio: np.ndarray
+    answers: Mapping[str, np.ndarray]  # By member.
+    timing: Mapping[str, np.ndarray]
+
+    def where(self, chosen: np.ndarray) -> "Observations":
+        if chosen.all():
+            return self
+        answers, timing = (
+            {name: values[chosen] for name, values in part.items()} for part in (self.answers, self.timing)
+        )
+        return Observations(
+            self.detector,
+            self.timeline,
+            self.steps.where(chosen),
+            self.has_text[chosen],
+            self.has_audio[chosen],
+            answers,
+            timing,
+        )
+
+    def of_turns(self, turns: np.ndarray) -> "Observations":
+        return self.where(turns[self.steps.turn])
+
+    def given_only(self, inputs: str) -> "Observations":
+        """What an app has that passes on these inputs. If they include audio, turns without any are left out."""
+        narrowed = replace(
+            self, has_text=self.has_text & ("text" in inputs), has_audio=self.has_audio & ("audio" in inputs)
+        )
+        return narrowed.where(narrowed.has_audio) if "audio" in inputs else narrowed
+
+    def inputs_in_use(self) -> dict[str, np.ndarray]:
+        """For each mode that decides anywhere, a mask of its steps."""
+        lookup = np.array(
+            [
+                [INPUTS.index(self.detector.inputs_in_use(text, audio)) for audio in (False, True)]
+                for text in (False, True)
+            ]
+        )
+        in_use = lookup[self.has_text.astype(np.int8), self.has_audio.astype(np.int8)]
+        return {inputs: mask for number, inputs in enumerate(INPUTS) if (mask := in_use == number).any()}
+
+    def with_probabilities(self, combiners: Mapping[str, Combiner | None]) -> Steps:
+        """The steps with the detector's probability, under a combiner for each set of inputs."""
+        probability = np.full(len(self.has_text), NO_ANSWER)
+        for inputs, mask in self.inputs_in_use().items():
+            found = self.detector.probability(inputs, combiners.get(inputs), self.answers, self.timing)
+            probability = np.where(mask, found, probability)
+        return replace(self.steps, probability=probability)
+
+    def rules(self, modes: Mapping[str, Mode]) -> list[Rule]:
+        """Which policy of the modes holds at which steps."""
+        rules: list[Rule] = []
+        for inputs, mask in self.inputs_in_use().items():
+            if mode := modes.get(inputs):
+                rules.append((mask, mode.policy))
+                for language, policy in mode.by_language.items():
+                    rules.append((mask & (self.timeline.language == language)[self.steps.turn], policy))
+        return rules
+
+    def endings(self, modes: Mapping[str, Mode]) -> Endings:
+        return end_silences(self.with_probabilities(combiners_of(modes)), self.rules(modes))
+
+
+def combiners_of(modes: Mapping[str, Mode]) -> dict[str, Combiner | None]:
+    return {inputs: mode.combiner for inputs, mode in modes.items()}
+
+
+def observe(
+    detector: Detector, timeline: Timeline, tracks: Mapping[str, Track], turns: np.ndarray, has_audio: np.ndarray
+) -> Observations:
+    """The observations in the silences of the chosen `turns`, from a track for each member."""
+    changed = timeline.text_changes
+    changed_turn, changed_ms = timeline.turn[changed], timeline.time_ms[changed]
+    ages = range(TEXT_AGE_STEPS + 1 if detector.combines else len(detector.possible_inputs) > 1)
+    changes = [track.changes() for track in tracks.values()]
+    changes += [(changed_turn, changed_ms + age * TEXT_AGE_STEP_MS) for age in ages]
+    steps = cut_silences(timeline.silences, timeline.silences_of(turns), changes)
+    turn, time_ms = steps.turn, steps.time_ms
+    last_change = newest(changed_turn, changed_ms, turn, time_ms)
+    timing = {}
+    if detector.combines:
+        timing = speech_features(_speech_timings(timeline, turns)[steps.silence])
+        timing[TEXT_AGE] = text_age_feature(np.where(last_change >= 0, time_ms - pick(changed_ms, last_change, 0), 0))
+    answers = {name: track.at(turn, time_ms) for name, track in tracks.items()}
+    return Observations(detector, timeline, steps, last_change >= 0, has_audio[turn], answers, timing)
+
+
+def _speech_timings(timeline: Timeline, turns: np.ndarray) -> np.ndarray:
+    """A row for each silence of the timeline, filled in for the chosen turns."""
+    ends, rows = [(-1, 0)], [(0.0, 0.0, 0, 0.0)]  # For silences that come before any speech.
+    for turn in np.flatnonzero(turns).tolist():
+        speech: tuple[Span, ...] = timeline.traces[turn].speech or ()
+        ends += [(turn, span.end_ms) for span in speech]
+        rows += speech_timings(speech)
+    end_turn, end_ms = np.array(ends).T
+    return np.array(rows)[np.maximum(newest(end_turn, end_ms, timeline.silences.turn, timeline.silences.start_ms), 0)]
