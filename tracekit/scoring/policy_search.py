@@ -21,7 +21,9 @@ LEAST_GAIN = 0.02  # A policy that saves less than this share of the timer's lat
 MOST_ENDS = 4000  # This many are enough to choose among the grid.
 FEWEST_PAUSES_TO_TUNE = 20
 CAUTIOUS_DELAY_MS = 500
-MARGIN = 1.0
+# The margin, in standard errors of the number of cut-offs. A timer fits one number and so needs less.
+# `benchmarks/margin.py` shows that these make the budget hold on average, and what a smaller margin does.
+GRADED_MARGIN, TIMER_MARGIN = 0.75, 0.4
 
 
 class PolicySearch:
@@ -90,7 +92,9 @@ class PolicySearch:
     def within_budget(self, budget: float, group: np.ndarray) -> Policy:
         """The quickest policy that is expected to cut off at most the share `budget` of new speakers' pauses.
 
-        It leaves room for one more speaker's run of cut-offs, as conformal risk control does for one more point.
+        A policy does best on the pauses that it was chosen on, so it must keep a margin below the budget there: one
+        cut-off, plus a part of the standard error of their number. That error is taken over speakers, since a few
+        speakers make most long pauses.
 
         Args:
             budget: From 0 to 1.
@@ -98,10 +102,12 @@ class PolicySearch:
         """
         if self.pauses < FEWEST_PAUSES_TO_TUNE:
             return self._cautious()
-        cut = self.cut_pauses(self.quickest(math.floor(budget * self.pauses)))
-        by_speaker = np.bincount(group[self._is_pause][cut])
-        run = (by_speaker**2).sum() / by_speaker.sum() if cut.any() else 1
-        return self.quickest(max(0, math.floor(budget * self.pauses - MARGIN * run * (1 - budget))))
+        unguarded = self.quickest(math.floor(budget * self.pauses))
+        cut = self.cut_pauses(unguarded)
+        over_speakers = (np.bincount(group[self._is_pause], cut - cut.mean()) ** 2).sum()
+        error = math.sqrt(max(over_speakers, self.pauses * budget * (1 - budget)))
+        margin = 1 + error * (TIMER_MARGIN if unguarded.is_timer else GRADED_MARGIN)
+        return self.quickest(max(0, math.floor(budget * self.pauses - margin)))
 
     def _cautious(self) -> Policy:
         """A handful of pauses shows no policy to be safe. This one outlasts them all, and keeps the usual timeout."""
