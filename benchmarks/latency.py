@@ -116,7 +116,8 @@ def main() -> None:
     arguments.add_argument("--parts", action="store_true", help="Add a row for each part of the detector.")
     arguments.add_argument("--delay-ms", type=int, help="Add rows for partials that arrive this much later.")
     arguments.add_argument("--also", nargs="*", default=[], help="Other runs of the same speakers, to measure on.")
-    options, run = (parsed := arguments.parse_args()), Run(parsed.run)
+    options = arguments.parse_args()
+    run = Run(options.run)
     logging.getLogger("tracekit").setLevel(logging.ERROR)
     trained = [training_run(run, options.out, fold) for fold in range(FOLDS)]
     saved, known = [find_detector(each.detector) for each in trained], run.traces()
@@ -141,7 +142,8 @@ def main() -> None:
         )
     for other in options.also:
         add(f"As saved, on {Path(other).name}", saved, Evaluation(Run(other), Conditions()))
-    title = f"{len(whole.side):,} turns and {whole.timeline.silences.is_pause.sum():,} pauses of {whole.group.max() + 1} speakers"
+    pauses = whole.timeline.silences.is_pause.sum()
+    title = f"{len(whole.side):,} turns and {pauses:,} pauses of {whole.group.max() + 1} speakers"
     table(title, ("", "cut off", "ms", "timer, ms", "share (95% interval)", "saved, ms"), rows)
 
 

@@ -2,7 +2,7 @@
 
     python benchmarks/margin.py RUN DETECTOR [--speakers 10 20 45] [--splits 200]
 
-Each split tunes the combiner and the policy on that many speakers, drawn at random, and measures them on all the others.
+Each split tunes the combiner and the policy on that many speakers, drawn at random, and measures them on the others.
 A trained detector's members answer out of fold. The table has the means over the splits, for several sizes of margin.
 """
 
