@@ -22,10 +22,10 @@ from made_up import turn, write_run
 from report_runs import MARKUP, import_untimed, odd_turns, plain_turns, spoken, tone
 from tracekit import TracekitError, plots
 from tracekit.cli import build_app
-from tracekit.reporting import sound
+from tracekit.reporting import embedded_audio
 from tracekit.reporting.audio_check import AudioCheck
 from tracekit.reporting.display import as_score
-from tracekit.reporting.naming import without_paths
+from tracekit.reporting.local_paths import without_paths
 from tracekit.revisions import mark_revised
 from tracekit.text import words
 from ways_in import ENVIRONMENT, LOUDNESS, make_corpus, speech, write, write_jsonl
@@ -150,7 +150,7 @@ def test_recordings_are_announced_and_can_be_left_out(tmp_path, cli):
 
 def sounds_of(tmp_path, traces, lengths_ms):
     check = AudioCheck(tracekit.Run(write_run(tmp_path / "run", traces[:1])))
-    return sound.recordings(traces, lengths_ms, range(len(traces)), len(traces), check)[0]
+    return embedded_audio.embed_recordings(traces, lengths_ms, range(len(traces)), len(traces), check)[0]
 
 
 def count_recordings(run):
@@ -205,15 +205,15 @@ def test_without_a_digest_a_recording_newer_than_the_traces_is_not_embedded(tmp_
 def test_embedded_sound_is_the_turn_alone_and_in_time(tmp_path):
     clip = tone(tmp_path / "call.wav", seconds=20, from_s=11)._replace(start_ms=10_000)
     found = sounds_of(tmp_path, [spoken("turn", "a b", audio=clip)], [2000])
-    with av.open(io.BytesIO(base64.b64decode(found[0]["mp3"]))) as container:
+    with av.open(io.BytesIO(base64.b64decode(found[0].mp3))) as container:
         samples = np.concatenate([frame.to_ndarray()[0] for frame in container.decode(audio=0)])
     assert len(samples) / 16 == pytest.approx(2000, abs=40)
     assert np.argmax(np.abs(samples) > 0.3) / 16 == pytest.approx(1000, abs=15)
-    assert np.argmax(np.array(found[0]["peaks"]) > 30) == sound.PEAKS // 2
+    assert np.argmax(np.array(found[0].peaks) > 30) == embedded_audio.PEAKS // 2
 
 
 def test_long_recordings_stop_at_the_allowance(tmp_path, monkeypatch):
-    monkeypatch.setattr(sound, "LEAST_TOTAL_MS", 0)
+    monkeypatch.setattr(embedded_audio, "LEAST_TOTAL_MS", 0)
     traces = [spoken("turn", "a b", audio=tone(tmp_path / "long.wav", seconds=20))] * 3
     assert list(sounds_of(tmp_path, traces, [20_000, 20_000, 3000])) == [0, 2]
 

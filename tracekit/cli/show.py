@@ -11,7 +11,7 @@ STABILITY_DEFINITIONS = (
     "Erasure: words taken back beyond the common prefix, summed over updates, per word of the final. "
     "Partial latency: the first partial that equals the final, minus the end of speech."
 )
-MODES = {"0.05": "5% policy", "0.1": "10% policy", "saved": "saved policy"}
+MODES = {"ungated": "ungated", "gated": "gated", "saved": "saved policy"}  # Any other mode is a budget.
 
 
 def stability_figures(stability: Summary) -> dict[str, object]:
@@ -36,6 +36,14 @@ def _show_run(summary: Summary) -> None:
     say(f"For one turn, give its id, such as {', '.join(summary['first_ids'])}.")
 
 
+def _describe_fire(fire: Summary) -> str:
+    policy = MODES.get(fire["mode"]) or f"{float(fire['mode']) * 100:.3g}% policy"
+    if fire["interrupted"]:
+        how = {"right": " on the last words", "early": " early", "missed": " by timing out"}.get(fire["outcome"], "")
+        return f"{policy} cuts the speaker off{how}"
+    return f"{policy} {'times out' if fire['outcome'] == 'missed' else 'fires'}: {fire['outcome']}"
+
+
 def _show_turn(summary: Summary) -> None:
     events: list[tuple[Any, ...]] = []
     for partial in summary["partials"]:
@@ -52,11 +60,7 @@ def _show_turn(summary: Summary) -> None:
         (span["start_ms"], f"-- pause of {span['end_ms'] - span['start_ms']} ms") for span in summary["pauses"] or ()
     ]
     marks.append((summary["speech_end_ms"], "-- end of speech"))
-    for fire in summary["fires"]:
-        what = "times out" if fire["outcome"] == "missed" else "fires"
-        interrupted = ", interrupted" if (fire["latency_ms"] or 0) < 0 else ""
-        ending = f"{what}: {fire['outcome']}{interrupted}" if fire["outcome"] else "ends the turn"
-        marks.append((fire["time_ms"], f">> {MODES.get(fire['mode'], fire['mode'])} {ending}"))
+    marks += [(fire["time_ms"], f">> {_describe_fire(fire)}") for fire in summary["fires"]]
     events += [(time_ms, text, "", "", "") for time_ms, text in marks if time_ms is not None]
     for message in summary["context"]:
         say(f"{message['role']}: {message['content']}", "dim")

@@ -1,20 +1,19 @@
-"""The `report` step."""
+"""The `report` command."""
 
-from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from tracekit import defaults
 from tracekit.errors import TracekitError, require_range
 from tracekit.reporting.audio_check import AudioCheck
-from tracekit.reporting.choices import choose
+from tracekit.reporting.embedded_audio import embed_recordings
 from tracekit.reporting.explorer import listening_order, page_data, turn_records
-from tracekit.reporting.naming import score_commands
+from tracekit.reporting.last_score import LastScore
 from tracekit.reporting.page import page_html
-from tracekit.reporting.results import Results
-from tracekit.reporting.sound import recordings
+from tracekit.reporting.page_policies import PagePolicy, page_policies
+from tracekit.scoring.results import to_json
 from tracekit.storage.run import Run, result_frame
 from tracekit.util.files import PathLike, atomic_file, require_replaceable
 from tracekit.util.progress import log
@@ -28,9 +27,16 @@ AUDIO_TURNS = 200
 def report(
     *, run: PathLike = defaults.RUN, audio: bool = True, audio_turns: int = AUDIO_TURNS, output: PathLike | None = None
 ) -> "pd.DataFrame":
-    """Write the page for the run's last score, and return a row for each policy on it.
+    """Write the page for the run's last score. No model is loaded.
 
-    `attrs["summary"]` has the page's "path" and the number of "recordings" that it holds.
+    Args:
+        run: The run folder. Its scores must be as new as its traces and its detector.
+        audio: Whether to embed recordings. Anyone who gets the page can then hear them.
+        audio_turns: How many recordings to embed at most. The worst turns get theirs first.
+        output: The .html file to write. The default is report.html in the run.
+
+    Returns:
+        A row for each policy on the page. `attrs["summary"]` has the page's "path" and its number of "recordings".
     """
     require_range("--audio-turns", audio_turns, 0)
     folder = Run(run)
@@ -38,39 +44,40 @@ def report(
     if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
         raise TracekitError(f"The report is an .html file, and {path} is not one. Name one with --output.")
     require_replaceable(path, "report")
-    results = Results(folder)
-    (choices, opening), turns = choose(results), turn_records(results)
+    score = LastScore(folder)
+    (policies, opening), turns = page_policies(score), turn_records(score)
     most, lengths_ms = audio_turns if audio else 0, [turn["length_ms"] for turn in turns]
-    wanted = listening_order(choices, opening, most)
-    sounds, unreadable = recordings(results.traces, lengths_ms, wanted, most, AudioCheck(folder))
-    command = score_commands(results)
-    html = page_html(results, choices, opening, command, page_data(turns, choices), sounds).encode()
+    wanted = listening_order(policies, opening, most)
+    recordings, unreadable = embed_recordings(score.traces, lengths_ms, wanted, most, AudioCheck(folder))
+    html = page_html(score, policies, opening, page_data(turns, policies), recordings).encode()
     with atomic_file(path, "report") as draft:
         draft.write_bytes(html)
-    if sounds:
+    if recordings:
         log.warning("Anyone who gets the report can hear the recordings in it. --no-audio leaves them out.")
 
-    policies = [
-        {
-            "title": choice.title,
-            "mode": choice.mode,
-            **asdict(choice.policy),
-            **choice.counts,
-            "cutoff_rate": choice.figures and choice.figures["cutoff_rate"],
-            "wait_ms": choice.figures and choice.figures["latency_ms"],
-            "command": command(choice.policy),
-        }
-        for choice in choices
-    ]
+    rows = list(map(_row, policies))
     summary = {
         "path": str(path),
         "bytes": len(html),
-        "detector": results.detector,
+        "detector": score.detector,
         "turns": len(turns),
-        "recordings": len(sounds),
+        "recordings": len(recordings),
         "unreadable_recordings": unreadable,
-        "verdict": results.summary["verdict"],
-        "signature": results.summary["signature"],
-        "policies": policies,
+        "verdict": score.summary["verdict"],
+        "signature": score.summary["signature"],
+        "policies": rows,
     }
-    return result_frame(pa.Table.from_pylist(policies), summary)
+    columns = dict.fromkeys(name for row in rows for name in row)  # Only some rows have `waits`, for example.
+    return result_frame(pa.table({name: [row.get(name) for row in rows] for name in columns}), summary)
+
+
+def _row(shown: PagePolicy) -> dict[str, Any]:
+    return {
+        "title": shown.title,
+        "mode": shown.mode,
+        **shown.policy.to_json(),
+        **to_json(shown.outcomes.counts),
+        "cutoff_rate": shown.metrics and shown.metrics.cutoff_rate,
+        "wait_ms": shown.metrics and shown.metrics.latency_ms,
+        "command": shown.command,
+    }

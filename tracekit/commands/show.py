@@ -1,6 +1,7 @@
-"""The `show` step: a run's summary, or one turn in time."""
+"""The `show` command: a run's summary, or the timeline of one turn."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from tracekit.scoring.stability import summarize_stability
 from tracekit.storage.dataset import dataset_header
 from tracekit.storage.run import Run, result_frame
 from tracekit.storage.scores import StoredScores
+from tracekit.traces import Trace
 from tracekit.util.files import PathLike
 
 if TYPE_CHECKING:
@@ -25,11 +27,21 @@ if TYPE_CHECKING:
 
 
 def show(turn_id: str | None = None, *, run: PathLike = defaults.RUN) -> "pd.DataFrame":
-    """A row for each turn of the run or, given an id, for each of that turn's partials."""
+    """Summarise a run, or show one of its turns.
+
+    Args:
+        turn_id: The turn to show. The default is the whole run.
+        run: The run folder.
+
+    Returns:
+        A row for each turn of the run, or for each partial of the turn. `attrs["summary"]` has the run's figures, or
+        the turn's pauses and its "fires": where each policy of the last score's first detector ends it.
+    """
     return _run_overview(Run(run)) if turn_id is None else _turn_overview(Run(run), turn_id)
 
 
 def _scores(run: Run, notices: list[str]) -> StoredScores | None:
+    """The run's scores. If they are missing or stale, the reason is added to `notices`."""
     try:
         return StoredScores(run)
     except TracekitError as error:
@@ -64,6 +76,13 @@ def _run_overview(run: Run) -> "pd.DataFrame":
     return result_frame(pa.table(columns | {"partials": [len(t.partials) for t in traces], "pauses": pauses}), summary)
 
 
+def _is_interrupted(fire: Mapping[str, Any], trace: Trace) -> bool | None:
+    """Whether the speaker went on after the turn was ended, or None if that is not known."""
+    if not trace.has_end:
+        return fire["time_ms"] is not None
+    return None if fire["latency_ms"] is None else fire["latency_ms"] < 0
+
+
 def _turn_overview(run: Run, turn_id: str) -> "pd.DataFrame":
     trace, dataset, notices = run.trace(turn_id), dataset_header(run), list[str]()
     rule = LabelRule(*(dataset["settings"][name] for name in ("within", "rule", "view"))) if dataset else LabelRule()
@@ -76,12 +95,9 @@ def _turn_overview(run: Run, turn_id: str) -> "pd.DataFrame":
         )
         track = stored_track(scores.table("ungated"), scores.detector, [turn_id])
         probabilities = track.at(np.zeros(len(asked_ms), np.int64), asked_ms)
-        fires = (
-            scores.table("turns")
-            .filter((pc.field("id") == turn_id) & (pc.field("detector") == scores.detector))
-            .to_pylist()
-        )
-        if not fires:
+        stored = scores.table("turns").filter((pc.field("id") == turn_id) & (pc.field("detector") == scores.detector))
+        fires = [fire | {"interrupted": _is_interrupted(fire, trace)} for fire in stored.to_pylist()]
+        if not any(fire["mode"] == "ungated" for fire in fires):  # The budgets also cover turns of other splits.
             notices.append(f"This turn is not in the scored split ({scores.summary['split']}).")
     rows = [
         {

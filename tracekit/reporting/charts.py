@@ -1,4 +1,4 @@
-"""The look that all plots share, and their way into a notebook or a page."""
+"""The style that all plots share, and how they become SVG for a notebook or the page."""
 
 import io
 import re
@@ -11,7 +11,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-# On a light and on a dark page. Plots are drawn in the first, and a page swaps them by name.
+# Each colour for a light and for a dark page. Plots are drawn in the light ones, which the page swaps through CSS.
 COLOURS = {
     "card": ("#ffffff", "#191d24"),
     "ink": ("#1b2230", "#e7eaf0"),
@@ -56,7 +56,7 @@ def new_chart(title: str, x_label: str, y_label: str) -> tuple[Chart, Axes]:
 
 
 def add_legend(chart: Chart, entries: Sequence[tuple[Artist, str]]) -> None:
-    """Names are users' text: a dollar starts no formula, and a leading underscore hides nothing."""
+    """Add a legend whose names stay plain text. matplotlib would read "$" as a formula, and hide "_name"."""
     names = [name if len(name) <= LONGEST_LABEL else f"…{name[1 - LONGEST_LABEL :]}" for _, name in entries]
     legend = chart.legend(
         [artist for artist, _ in entries],
@@ -80,7 +80,7 @@ def say_empty(chart: Chart, reason: str) -> Chart:
 
 
 def inline_svg(chart: Chart) -> str:
-    """For a page that defines COLOURS as CSS variables. Only the ids that something refers to are kept."""
+    """The chart as SVG for a page that defines COLOURS as CSS variables. Unused ids would clash, and are dropped."""
     names = {light: f"var(--{name})" for name, light in COLOUR.items()}
 
     def themed(tag: re.Match[str]) -> str:

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tracekit.scoring.verdict import FEWEST_PAUSES
-from tracekit.storage.splits import SHARES
+from tracekit.scoring.intervals import FEWEST_PAUSES
 from tracekit.text import is_looping, words
 from tracekit.traces import Trace
 
@@ -18,10 +17,8 @@ def corpus_notices(traces: Sequence[Trace], pauses: int | None) -> list[str]:
     lengths, notices = [len(final) for final in finals if final], []
     if pauses is None:
         notices.append("The traces have no speech times, so cut-offs cannot be measured.")
-    elif pauses * SHARES[2] < FEWEST_PAUSES:
-        notices.append(
-            f"Few pauses: {pauses}. Judging a 5% budget on held-out turns takes about {FEWEST_PAUSES / SHARES[2]:.0f}."
-        )
+    elif pauses < FEWEST_PAUSES:
+        notices.append(f"Few pauses: {pauses}. Judging a 5% budget takes at least {FEWEST_PAUSES}.")
     if lengths:
         low, high = np.percentile(lengths, [10, 90])
         if high <= 2.5 * low:

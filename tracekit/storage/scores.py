@@ -74,7 +74,7 @@ def save_scores(run: Run, summary: Mapping[str, Any], tables: ScoreTables, keeps
 def _with_earlier(run: Run, summary: Mapping[str, Any], tables: ScoreTables) -> tuple[Mapping[str, Any], ScoreTables]:
     try:
         earlier = StoredScores(run)
-        origin = {name: earlier.summary[name] for name in ("signature", "settings", "split", "turns")}
+        origin = {name: earlier.summary.get(name) for name in ("signature", "settings", "split", "turns", "current")}
         kept = {
             name: {"earlier_score": origin} | result
             for name, result in earlier.summary["detectors"].items()

@@ -132,7 +132,8 @@ function openTurn(index) {
   const language = { dir: "auto", lang: ($("caption").lang = turn.language ?? "") };
   const texts = [...turn.context, ["final", turn.final], ["reference", turn.reference]].filter(([, text]) => text !== null);
   $("texts").replaceChildren(...texts.flatMap(([name, text]) => [element("dt", {}, name), element("dd", language, text)]));
-  const ending = outcome(index) === "missed" ? "timeout" : "fires";
+  const cause = outcome(index) === "missed" ? "timeout" : "fires";
+  const ending = isInterrupted(index) ? { text: `${cause}, cuts off`, kind: "cut" } : { text: cause, kind: outcome(index) };
   drawTimeline(turn, sound, endedMs, ending);
   listEvents(turn, language, endedMs, ending);
   showTime(endedMs ?? lengthMs);
@@ -153,13 +154,14 @@ function drawTimeline(turn, sound, endedMs, ending) {
     sound ? shape("wave", `M${[...edge(1), ...edge(-1).reverse()].join(" ")}Z`) : "");
 
   // Some detectors never leave the bottom of the scale, so it ends just above what there is to see.
-  const highest = turn.track.reduce((most, [, probability]) => Math.max(most, probability), policy.threshold);
+  const track = (policy.mode === "ungated" && turn.ungated_track) || turn.track;
+  const highest = track.reduce((most, [, probability]) => Math.max(most, probability), policy.threshold ?? 0) || 1;
   const top = [0.001, 0.01, 0.1, 0.25, 0.5].find((limit) => highest * 1.25 <= limit) ?? 1;
-  const steps = turn.track.map(([ms, probability]) => `H${Math.min(x(ms), 100)}V${100 - (100 * probability) / top}`);
+  const steps = track.map(([ms, probability]) => `H${Math.min(x(ms), 100)}V${100 - (100 * probability) / top}`);
   $("probability").replaceChildren(
     shape("curve", `M0,100${steps.join("")}H100V100`),
-    element("div", { class: "name" }, `probability, 0 to ${top}`),
-    element("div", { class: "threshold", style: `bottom:${(100 * policy.threshold) / top}%` }),
+    element("div", { class: "name" }, track.length ? `probability, 0 to ${top}` : "no probability"),
+    policy.threshold === null ? "" : element("div", { class: "threshold", style: `bottom:${(100 * policy.threshold) / top}%` }),
     ...turn.partials.map(([ms]) => box("emitted", ms, ms)));
 
   const tickMs = 1000 * ([1, 2, 5, 10, 30, 60].find((s) => lengthMs / s <= 9000) ?? 300 * Math.ceil(lengthMs / 2.7e6));
@@ -168,7 +170,7 @@ function drawTimeline(turn, sound, endedMs, ending) {
     ...ticks.map((ms) => element("div", { class: "tick", style: `left:${x(ms)}%` }, ms ? `${ms / 1000} s` : "0")),
     isInterrupted(current) ? box("lost", endedMs, turn.speech_end_ms) : "",
     turn.speech_end_ms === null ? "" : box("end", turn.speech_end_ms, turn.speech_end_ms, "end of speech"),
-    endedMs === null ? "" : box(`fire ${outcome(current)}`, endedMs, endedMs, ending));
+    endedMs === null ? "" : box(`fire ${ending.kind}`, endedMs, endedMs, ending.text));
 }
 
 function listEvents(turn, language, endedMs, ending) {
@@ -176,7 +178,7 @@ function listEvents(turn, language, endedMs, ending) {
     ...turn.partials.map(([ms, probability, stretches]) => ({ ms, probability, stretches })),
     ...turn.pauses.map(([from, to]) => ({ ms: from, note: `pause of ${seconds(to - from)}`, kind: "muted" })),
     { ms: turn.speech_end_ms, note: "end of speech", kind: "muted" },
-    { ms: endedMs, note: `▲ ${ending}`, kind: `note ${outcome(current)}` },
+    { ms: endedMs, note: `▲ ${ending.text}`, kind: `note ${ending.kind}` },
   ].filter(({ ms }) => ms !== null).sort((a, b) => a.ms - b.ms);
   for (const event of events) {
     event.row = element("div", { class: event.kind ?? "partial" },

@@ -15,7 +15,7 @@ OFFSETS_MS = (-1500, -1000, -600, -300, 0, 300, 600, 1000)
 
 
 def turn_ends(traces: Sequence[Trace]) -> tuple[list[tuple[Trace, int]], str]:
-    """The turns whose final has words, each with the moment to measure lag from, and that moment's name."""
+    """The turns whose final has words, each with the time to measure lag from, and what that time is called."""
     worded = [trace for trace in traces if words(trace.final)]
     if timed := [(trace, trace.speech_end_ms) for trace in worded if trace.speech_end_ms is not None]:
         return timed, "the end of speech"
@@ -23,13 +23,13 @@ def turn_ends(traces: Sequence[Trace]) -> tuple[list[tuple[Trace, int]], str]:
 
 
 def lags(ends: Sequence[tuple[Trace, int]], offsets_ms: Sequence[float], view: str) -> np.ndarray:
-    """Missing and revised words, by turn and offset from its end."""
+    """The numbers of missing and of revised words, as an array of shape (turns, offsets, 2)."""
     found = [lag_at(trace, end_ms + offset, view) for trace, end_ms in ends for offset in offsets_ms]
     return np.array(found, np.int64).reshape(len(ends), len(offsets_ms), 2)
 
 
 def sentence_ends(traces: Sequence[Trace], view: str) -> dict[str, tuple[int, int]]:
-    """By phase: the partials with words that end like a sentence, and all partials with words."""
+    """For each phase of a turn, how many partials end like a sentence, and how many have words at all."""
     ending, total = Counter[str](), Counter[str]()
     for trace in traces:
         for partial in trace.partials:

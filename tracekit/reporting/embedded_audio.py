@@ -1,9 +1,9 @@
-"""Recordings for the page: small enough to mail, with an outline to draw."""
+"""The recordings that the page embeds: MP3 that is small enough to mail, and a waveform to draw."""
 
 import base64
 import io
 from collections.abc import Iterable, Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,13 +14,20 @@ from tracekit.traces import Clip, Trace
 from tracekit.util.progress import log
 
 BITS_PER_S = 24_000
-MS_PER_TURN = 9_000  # The allowance, on average: 200 turns then take at most 7 MB of the page.
+MS_PER_TURN = 9_000  # How much audio a turn may have on average. 200 turns then take at most 7 MB of the page.
 LEAST_TOTAL_MS = 30 * 60_000
 PEAKS = 400
 
 
-def encode(samples: np.ndarray) -> bytes:
-    """MP3, the one compressed format that every browser plays."""
+@dataclass(frozen=True, slots=True)
+class EmbeddedAudio:
+    length_ms: int
+    peaks: list[int]  # The waveform's outline, from 0 to 100.
+    mp3: str  # In base64.
+
+
+def _encode_mp3(samples: np.ndarray) -> bytes:
+    """MP3 is the one compressed format that every browser plays."""
     import av
 
     buffer = io.BytesIO()
@@ -34,24 +41,29 @@ def encode(samples: np.ndarray) -> bytes:
     return buffer.getvalue()
 
 
-def _recording(clip: Clip, length_ms: int) -> dict[str, Any]:
+def _embed(clip: Clip, length_ms: int) -> EmbeddedAudio:
     """Only the turn is embedded, however long its file goes on."""
     samples = load_audio(clip)[: length_ms * SAMPLES_PER_MS]
-    # Corpora are recorded at any level, and a listener goes from turn to turn.
+    # Turns are recorded at different levels, so each is normalised for a listener who goes from one to the next.
     samples = (samples * (0.9 / max(np.abs(samples).max(), 0.05))).astype(np.float32)
     peaks = np.maximum.reduceat(np.abs(samples), np.arange(PEAKS) * len(samples) // PEAKS)
-    return {
-        "length_ms": len(samples) // SAMPLES_PER_MS,
-        "peaks": np.rint(peaks * 100).astype(int).tolist(),
-        "mp3": base64.b64encode(encode(samples)).decode(),
-    }
+    mp3 = base64.b64encode(_encode_mp3(samples)).decode()
+    return EmbeddedAudio(len(samples) // SAMPLES_PER_MS, np.rint(peaks * 100).astype(int).tolist(), mp3)
 
 
-def recordings(
+def embed_recordings(
     traces: Sequence[Trace], lengths_ms: Sequence[int], wanted: Iterable[int], most: int, check: AudioCheck
-) -> tuple[dict[int, dict[str, Any]], int]:
-    """The sound of the first `most` wanted turns that fit, and the number whose audio is unreadable or changed."""
-    found: dict[int, dict[str, Any]] = {}
+) -> tuple[dict[int, EmbeddedAudio], int]:
+    """The audio by turn, and the number of turns whose audio is unreadable or has changed.
+
+    Args:
+        traces: The turns on the page.
+        lengths_ms: How much of each turn's audio the page shows.
+        wanted: Indices into `traces`, the most wanted first.
+        most: How many recordings to embed at most. It also sets the limit on their total length.
+        check: Tells whether a recording is still the one that its turn was made from.
+    """
+    found: dict[int, EmbeddedAudio] = {}
     errors, left_ms = [], max(most * MS_PER_TURN, LEAST_TOTAL_MS)
     for turn in wanted:
         if len(found) == most:
@@ -59,8 +71,8 @@ def recordings(
         if (clip := traces[turn].audio) and lengths_ms[turn] <= left_ms:
             try:
                 check.require_unchanged(traces[turn], clip)
-                found[turn] = _recording(clip, lengths_ms[turn])
-                left_ms -= found[turn]["length_ms"]
+                found[turn] = _embed(clip, lengths_ms[turn])
+                left_ms -= found[turn].length_ms
             except (TracekitError, OSError) as error:
                 errors.append(message_of(error))
     if errors:
