@@ -5,11 +5,13 @@ from pathlib import Path
 
 from tracekit import defaults
 from tracekit.storage.run import Run
+from tracekit.text import normalize
 from tracekit.traces import Partial, Span, Trace
 from tracekit.util.files import sample_folder
 from tracekit.util.hub import model_folder
 
 SENTENCES = (sample_folder() / "sentences.txt").read_text(encoding="utf-8").splitlines()
+WHOLE = {normalize(sentence) for sentence in SENTENCES}
 
 
 def turn(turn_id, partials, final, speech=None, **facts):
@@ -44,6 +46,15 @@ def conversations(count, speakers=20, seed=0):
         )
         for n in range(count)
     ]
+
+
+def oracle(moments):
+    """A good detector for these turns: it knows the sentences, but must wait for their last word to arrive."""
+    return [0.9 if moment.text in WHOLE else 0.1 for moment in moments]
+
+
+def noise(moments):
+    return [(moment.time_ms * 7919 + len(moment.text) * 104729) % 1000 / 1000 for moment in moments]
 
 
 def write_run(folder, traces):

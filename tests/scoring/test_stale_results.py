@@ -63,7 +63,7 @@ def test_smart_turn_hears_each_recording(tmp_path):
 
     def answers():
         tracekit.score("smart-turn", run=run)
-        return list(pd.read_parquet(run / "scores/probabilities.parquet").probability)
+        return list(pd.read_parquet(run / "scores/probabilities.parquet").probability.dropna())
 
     first, second = answers()
     assert first != second
@@ -185,11 +185,12 @@ def test_turns_trained_on_through_a_file_are_marked(heard, tmp_path, small_llama
     file, home = run / "dataset/test.parquet", run if way == "own run" else tmp_path / "other"
     if way == "texts only":
         pd.read_parquet(file)[["transcript", "label"]].to_csv(file := tmp_path / "rows.csv")
-    tracekit.train(file, run=home, base=small_llama, method="probe")
+    tracekit.train(file, run=home, base=small_llama, method="probe", inputs="text")
     result = result_of(home / "detector", run, split="test")
     assert result["turns"] >= result["seen_turns"] >= result["turns"] / 2
     assert "flatter" in result["notices"][0]
-    assert result_of(home / "detector", run, split="train")["seen_turns"] == 0
+    tuned_on = len(ids_on(run, "train")) if way == "own run" else 0  # The policy is chosen on its own run's turns.
+    assert result_of(home / "detector", run, split="train")["seen_turns"] == tuned_on
 
 
 def change_weights(folder):
@@ -217,7 +218,7 @@ def test_an_adapter_refuses_other_base_weights(heard, tmp_path, small_llama):
         with pytest.raises(TracekitError, match=r"that the adapter in .* was trained on"):
             use()
     edit_json(detector / "tracekit.json", base_digest=None)  # As in a version 1 card.
-    assert Endpointer.load(detector).detector.card.base_digest is None
+    assert Endpointer.load(detector).detector.members[0].config.base_digest is None
 
 
 def test_an_adapter_loads_its_revision_after_the_repository_has_moved_on(heard, tmp_path, small_llama, monkeypatch):

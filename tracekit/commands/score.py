@@ -83,7 +83,8 @@ def score(
     require_range("--budget, a share,", budget, 0, 1)
     require_range("--within", within, 0)
     given, reading = GivenPolicy(threshold, delay_ms, timeout_ms, tuple(waits)), CheckpointFormat(**checkpoint)
-    setup, conditions = current and parse_current(current), Conditions(view, asr_latency_ms, poll_ms, model_ms)
+    setup = None if current is None else parse_current(current)
+    conditions = Conditions(view, asr_latency_ms, poll_ms, model_ms)
     folder = Run(run)
     folder.header()
     if can_store := is_writable(folder.folder):

@@ -19,7 +19,9 @@ class CurrentSetup:
 
 
 def parse_current(given: str) -> CurrentSetup:
-    detector, *parts = re.split(r",(?=[^,]*=)", given)
+    detector, *parts = (part.strip() for part in re.split(r",(?=[^,]*=)", given))
+    if "=" in detector.partition("/")[0] or not detector:
+        raise TracekitError(f"--current must start with a detector. {_EXAMPLE}")
     settings = {}
     for part in parts:
         name, _, value = (word.strip() for word in part.partition("="))
@@ -27,13 +29,12 @@ def parse_current(given: str) -> CurrentSetup:
             raise TracekitError(f"--current has no setting {name!r}. {_EXAMPLE}")
         try:
             settings[name] = _SETTINGS[name](value)
-        except ValueError:
+            GivenPolicy(**settings)  # Checks the range.
+        except (ValueError, TracekitError):
             raise TracekitError(f"In --current, {name} cannot be {value!r}. {_EXAMPLE}") from None
-    if "=" in detector.partition("/")[0] or not detector.strip():
-        raise TracekitError(f"--current must start with a detector. {_EXAMPLE}")
-    if detector.strip() == "timer" and "timeout_ms" not in settings:
+    if detector.partition(",")[0] == "timer" and "timeout_ms" not in settings:
         raise TracekitError(f"--current must say how long your timer waits. {_EXAMPLE}")
-    return CurrentSetup(detector.strip(), GivenPolicy(**settings))
+    return CurrentSetup(detector, GivenPolicy(**settings))
 
 
 def describe_current(name: str, policy: Policy) -> str:

@@ -67,11 +67,17 @@ def gated(timeline: Timeline, endings: Endings, within: int) -> Fires:
     return _judge(timeline, time_ms, pick(endings.by_detector, first, False), reading, within)
 
 
+def equal_timer_ms(pause_lengths_ms: np.ndarray, cutoffs: int) -> int:
+    """The shortest timer that cuts off no more than that many of these pauses."""
+    spared = len(pause_lengths_ms) - cutoffs
+    return int(np.partition(pause_lengths_ms, spared - 1)[spared - 1]) if spared else 0
+
+
 def policy_metrics(silences: Silences, endings: Endings, policy: Policy, chosen: np.ndarray) -> PolicyMetrics:
     """Cut-offs and latency in the `chosen` silences."""
     pauses, ends = chosen & silences.is_pause, chosen & silences.is_end
     is_cut = chosen & ~ends & np.isfinite(endings.after_ms)
-    latency, lengths = endings.after_ms[ends], np.sort(silences.length_ms[pauses])[::-1]
+    latency, lengths = endings.after_ms[ends], silences.length_ms[pauses]
     turns, cut_turns = (np.count_nonzero(np.bincount(silences.turn[mask])) for mask in (chosen, is_cut))
     cutoffs = int(is_cut[pauses].sum())
     return PolicyMetrics(
@@ -85,7 +91,7 @@ def policy_metrics(silences: Silences, endings: Endings, policy: Policy, chosen:
         median_latency_ms=round(np.median(latency)) if len(latency) else None,
         p90_latency_ms=round(np.percentile(latency, 90)) if len(latency) else None,
         timeout_share=float(np.mean(~endings.by_detector[ends])) if len(latency) else None,
-        timer_at_equal_cutoffs_ms=int(np.append(lengths, 0)[cutoffs]) if len(lengths) else None,
+        timer_at_equal_cutoffs_ms=equal_timer_ms(lengths, cutoffs) if len(lengths) else None,
     )
 
 

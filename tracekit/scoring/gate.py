@@ -5,8 +5,13 @@ from typing import Literal
 
 from tracekit.errors import TracekitError
 from tracekit.scoring.results import DetectorMetrics, GateResult, PolicyMetrics
+from tracekit.scoring.verdict import share
 
-_WORDS = {"given": "the given policy", "saved": "its saved policy", "tuned": "its tuned policy"}
+_WORDS = {
+    "given": "the given policy ({policy})",
+    "saved": "its saved policy ({policy})",
+    "tuned": "policies tuned by folds to a budget of {budget}",
+}
 
 
 def judge(
@@ -14,7 +19,7 @@ def judge(
 ) -> Iterator[GateResult]:
     """Judges the policy that was given, else the detector's saved one, else the one tuned for the first budget."""
     judged: Literal["given", "saved", "tuned"] = "given" if is_given else "saved" if result.counted.saved else "tuned"
-    tuned = next((each.metrics for each in (result.budgets or {}).values()), None)
+    budget, tuned = next(((budget, each.metrics) for budget, each in (result.budgets or {}).items()), (0.0, None))
     metrics: PolicyMetrics | None = {
         "given": result.counted.at_threshold,
         "saved": result.counted.saved,
@@ -29,14 +34,15 @@ def judge(
             continue
         if metrics is None or (value := getattr(metrics, figure)) is None:
             raise TracekitError(
-                f"The limit on {figure} cannot be checked: the turns have too few pauses, or no speech times."
+                f"The limit on {'cut-offs' if figure == 'cutoff_rate' else 'latency'} cannot be checked: "
+                "the turns have too few pauses, or no speech times."
             )
         side = "within" if value <= limit else "above"
-        found = (
-            f"cuts off {value:.1%} of {metrics.pauses:,} pauses, {side} the limit of {limit * 100:g}%"
-            if figure == "cutoff_rate"
-            else f"answers in {value:,} ms over {metrics.turns:,} turns, {side} the limit of {limit:g} ms"
-        )
+        if figure == "cutoff_rate":
+            found, allowed = f"cuts off {metrics.cutoffs:,} of {metrics.pauses:,} pauses ({value:.1%})", share(limit)
+        else:
+            found, allowed = f"answers in {value:,} ms over {metrics.turns:,} turns", f"{limit:g} ms"
+        words = _WORDS[judged].format(policy=metrics.policy.describe(), budget=share(budget))
         outcome = "Passed" if value <= limit else "Failed"
-        message = f"{outcome}: with {_WORDS[judged]} ({metrics.policy.describe()}), {name} {found}."
+        message = f"{outcome}: with {words}, {name} {found}, {side} the limit of {allowed}."
         yield GateResult(name, judged, metrics.policy, figure, value, limit, value <= limit, message)

@@ -68,7 +68,8 @@ class Measured:
         silences, versus = self.timeline.silences, {}
         for name, rival in rivals.items():
             shared = self.timeline.silences_of(self.turns & rival.turns)
-            if found := compare(silences, self.endings, rival.endings, shared, self._group[silences.turn]):
+            group = self._group[silences.turn]
+            if found := compare(silences, self.endings, rival.endings, shared, group, tuned_timer=name == "timer"):
                 versus[name] = found
         return TunedMetrics(self.metrics(), tuning_pauses, versus)
 
@@ -121,6 +122,8 @@ class CountedTurns:
         self.fires: dict[str, Fires] = {"ungated": ungated(timeline, self.ungated_track, self.counts_policy, within)}
         if self.given.turns.any():
             self.fires["gated"] = gated(timeline, self.given.endings, within)
+            if self.saved:
+                self.fires["saved"] = gated(timeline, self.saved.endings, within)
 
     def _ungated_track(self, turns: np.ndarray, held_out: bool = False) -> Track:
         on_run = self.on_run
@@ -134,14 +137,15 @@ class CountedTurns:
 
     def on(self, turns: np.ndarray | bool = True) -> SliceMetrics:
         """The counts, cut-offs and latency within those turns."""
-        counted = {"ungated": self.turns & turns, "gated": self.given.turns & turns}
-        is_timed = counted["gated"].any()
+        timed = self.given.turns & turns
+        counted, is_timed = {"ungated": self.turns & turns, "gated": timed, "saved": timed}, timed.any()
         return SliceMetrics(
             self.fires["ungated"].counts(counted["ungated"]),
             self.fires["gated"].counts(counted["gated"]) if is_timed else None,
             {mode: fires.right_but_interrupted(counted[mode]) for mode, fires in self.fires.items()},
             self.given.metrics(turns) if is_timed else None,
             self.saved.metrics(turns) if self.saved and is_timed else None,
+            self.fires["saved"].counts(counted["saved"]) if self.saved and is_timed else None,
         )
 
     def best_threshold(self) -> BestThreshold | None:

@@ -104,9 +104,10 @@ class SliceMetrics:
 
     ungated: Counts
     gated: Counts | None
-    right_but_interrupted: Mapping[str, int]  # By "ungated" and "gated".
+    right_but_interrupted: Mapping[str, int]  # By "ungated", "gated" and "saved".
     at_threshold: PolicyMetrics | None
     saved: PolicyMetrics | None
+    saved_counts: Counts | None  # Like `gated`, under the saved policy.
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,13 +17,13 @@ def score_tables(board: Scoreboard, within: int) -> ScoreTables:
     timeline = board.evaluation.timeline
     ids, outcomes = pa.array([trace.id for trace in timeline.traces]), []
     for name, counted in board.counted.items():
-        measured = {"gated": counted.given, "saved": counted.saved}
-        if tuned := board.tuned.get(name):
-            measured |= {str(budget): tuned.at(budget, out_of_fold=False) for budget in board.budgets}
-        outcomes.append(_outcomes(ids, name, "ungated", counted.fires["ungated"], board.turns))
-        for mode, each in measured.items():
-            if each:
-                outcomes.append(_outcomes(ids, name, mode, gated(timeline, each.endings, within), each.turns))
+        for mode, fires in counted.fires.items():
+            outcomes.append(
+                _outcomes(ids, name, mode, fires, board.turns if mode == "ungated" else counted.given.turns)
+            )
+        for budget in board.budgets if name in board.tuned else ():
+            tuned = board.tuned[name].at(budget, out_of_fold=False)
+            outcomes.append(_outcomes(ids, name, str(budget), gated(timeline, tuned.endings, within), tuned.turns))
     tracks = (
         [_answers(ids, name, getattr(board.counted[name], which), board.turns) for name in board.named]
         for which in ("track", "ungated_track")

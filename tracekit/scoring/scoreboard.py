@@ -12,16 +12,7 @@ from tracekit.scoring.current import describe_current
 from tracekit.scoring.evaluation import DetectorOnRun, Evaluation
 from tracekit.scoring.metrics import CountedTurns, CrossValidation, GivenPolicy, Measured, measure_given
 from tracekit.scoring.results import CurrentMetrics, DetectorMetrics, TunedMetrics
-from tracekit.scoring.verdict import (
-    CURRENT,
-    RIVALS,
-    Sample,
-    cost,
-    current_sentence,
-    no_verdict,
-    verdict,
-    verdict_on_current,
-)
+from tracekit.scoring.verdict import CURRENT, RIVALS, Sample, Verdict
 
 
 class Scoreboard:
@@ -129,16 +120,15 @@ class Scoreboard:
         return int((turns & self.turns).sum())
 
     def _verdict(self, name: str, result: DetectorMetrics) -> str:
-        sentences, is_out_of_fold = [], result.out_of_fold is not None
+        verdict = Verdict(name, self._sample, is_out_of_fold=result.out_of_fold is not None)
         if self._given and (given := result.counted.at_threshold):
-            sentences.append(f"With the given policy ({given.policy.describe()}), {name} {cost(given)}.")
+            verdict.add_given(given)
         if self.current:
-            sentences.append(current_sentence(self.current))
+            verdict.add_current(self.current)
         if result.at_current:
-            sentences.append(verdict_on_current(name, result.at_current, self._sample, is_out_of_fold))
+            verdict.add_against_current(result.at_current)
         elif tuned := result.out_of_fold or result.budgets:
-            sentences.append(verdict(name, self.budgets[0], tuned[self.budgets[0]], self._sample, is_out_of_fold))
+            verdict.add_against_rivals(self.budgets[0], tuned[self.budgets[0]])
         else:
-            reason = self.counted[name].on_run.why_not_tunable or "no turn with an end is new to it."
-            sentences.append(no_verdict(name, reason))
-        return " ".join(sentences)
+            verdict.add_no_answer(self.counted[name].on_run.why_not_tunable or "no turn with an end is new to it.")
+        return str(verdict)

@@ -1,7 +1,6 @@
 """The answer in plain sentences, which a user can paste to a colleague."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tracekit.scoring.intervals import FEWEST_PAUSES
@@ -9,6 +8,7 @@ from tracekit.scoring.results import Comparison, CurrentMetrics, PolicyMetrics, 
 
 RIVALS = {"timer": "the timer", "word-count": "the word counter"}
 CURRENT = "current"  # Its key among the comparisons.
+LONGEST_REPEATED_NAME = 24
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,14 +36,19 @@ def cost(metrics: PolicyMetrics) -> str:
     return f"cuts off {cut}{pauses}" + ("" if is_evident else f" and answers in {metrics.latency_ms:,} ms")
 
 
+def _offset(difference_ms: int) -> str:
+    return f"{abs(difference_ms):,} ms {'later' if difference_ms > 0 else 'sooner'}"
+
+
 def _difference(comparison: Comparison) -> str:
-    """For example "340 ms sooner (290 to 390)"."""
+    """For example "340 ms sooner (290 to 390)", or "between 40 ms sooner and 25 ms later"."""
     gap, bounds = comparison.latency_at_equal_cutoffs_ms, comparison.latency_at_equal_cutoffs_interval_ms
-    words = f"{abs(gap):,} ms {'later' if gap > 0 else 'sooner'}"
-    if bounds is None:
-        return words
-    low, high = bounds if gap > 0 else (-bounds[1], -bounds[0])
-    return f"{words} ({low:,} to {high:,})"
+    if bounds is None or bounds[0] == bounds[1]:
+        return _offset(gap) if gap else "no sooner and no later"
+    if bounds[0] < 0 < bounds[1]:
+        return f"between {_offset(bounds[0])} and {_offset(bounds[1])}"
+    low, high = sorted(map(abs, bounds))
+    return f"{_offset(gap)} ({low:,} to {high:,})"
 
 
 def _more_data(comparison: Comparison, sample: Sample) -> str:
@@ -56,23 +61,22 @@ def _more_data(comparison: Comparison, sample: Sample) -> str:
         return f"One {sample.grouped_by} has all the pauses; it would take at least 4 more {sample.grouped_by}s."
     if comparison.data_needed is None:
         return "The two are so close that no likely amount of data would tell."
-    groups, pauses = (
-        math.ceil(count * (comparison.data_needed - 1)) for count in (comparison.groups, comparison.pauses)
-    )
+    groups = math.ceil(comparison.groups * (comparison.data_needed - 1))
+    pauses = math.ceil(groups * comparison.pauses / comparison.groups)
     rounded = round(pauses, 2 - len(str(pauses)))
-    return f"It would take about {groups:,} more {sample.grouped_by}s with {rounded:,} more pauses."
+    whom = sample.grouped_by + "s" * (groups > 1)
+    return f"It would take about {groups:,} more {whom}, with {rounded:,} more pauses."
 
 
-def _against(name: str, rival: str, comparison: Comparison, sample: Sample, says_more: bool) -> str:
-    if comparison.standing == "better":
-        return f"{name} beats {rival}: it answers {_difference(comparison)}."
-    if comparison.standing == "worse":
-        return f"{name} is slower than {rival}: it answers {_difference(comparison)}."
-    is_measured = comparison.pauses >= FEWEST_PAUSES
-    measured = f": it answers {_difference(comparison)}" if is_measured else ""
-    return f"The data cannot tell whether {name} beats {rival}{measured}." + (
-        f" {_more_data(comparison, sample)}" if says_more else ""
-    )
+def _against(name: str | None, rival: str, comparison: Comparison, opening: str = "") -> str:
+    """One sentence on how a detector stands against a rival. Without a `name`, the detector is "it"."""
+    measured = f": at equal cut-offs it answers {_difference(comparison)}" * (comparison.pauses >= FEWEST_PAUSES)
+    if comparison.standing == "unclear":
+        return (
+            f"{opening}{'the' if opening else 'The'} data cannot tell whether {name or 'it'} beats {rival}{measured}."
+        )
+    verb = "beats" if comparison.standing == "better" else "is slower than"
+    return f"{opening}{name or ('it' if opening else 'It')} {verb} {rival}{measured}."
 
 
 def _basis(tuned: TunedMetrics, sample: Sample, is_out_of_fold: bool) -> str:
@@ -83,32 +87,62 @@ def _basis(tuned: TunedMetrics, sample: Sample, is_out_of_fold: bool) -> str:
     return f"{how} {tuned.metrics.pauses:,} pauses{whose}; ranges are 95% intervals.{alone}"
 
 
-def verdict(name: str, budget: float, tuned: TunedMetrics, sample: Sample, is_out_of_fold: bool) -> str:
-    """How a detector stands against the baselines and the other named detectors, when all are tuned to `budget`."""
-    sentences = [f"Tuned to cut off {share(budget)} of pauses, {name} answers in {tuned.metrics.latency_ms:,} ms."]
-    versus: Mapping[str, Comparison] = tuned.versus if name != "timer" else {}
-    for rival, comparison in versus.items():
-        if comparison.pauses >= FEWEST_PAUSES or rival != "word-count":
-            sentences.append(_against(name, RIVALS.get(rival, rival), comparison, sample, rival != "word-count"))
-    if tuned.metrics.pauses < FEWEST_PAUSES and len(sentences) > 1:
-        del sentences[0]
-    return " ".join([*sentences, _basis(tuned, sample, is_out_of_fold)])
+class Verdict:
+    """Collects the sentences about one detector. A long name, such as a path, is spelled out only once."""
 
+    def __init__(self, name: str, sample: Sample, is_out_of_fold: bool) -> None:
+        self._name, self._sample, self._is_out_of_fold = name, sample, is_out_of_fold
+        self._sentences: list[str] = []
+        self._is_named = self._has_given_policy = False
 
-def current_sentence(current: CurrentMetrics) -> str:
-    return f"Your {current.description} {cost(current.metrics)}."
+    def __str__(self) -> str:
+        return " ".join(self._sentences)
 
+    def _mention(self) -> str | None:
+        """The name, or None where another word must stand for it."""
+        is_too_long = self._is_named and len(self._name) > LONGEST_REPEATED_NAME
+        self._is_named = True
+        return None if is_too_long else self._name
 
-def verdict_on_current(name: str, tuned: TunedMetrics, sample: Sample, is_out_of_fold: bool) -> str:
-    """How a detector that is tuned to the same rate of cut-offs stands against the user's present set-up."""
-    if (comparison := tuned.versus.get(CURRENT)) is None:
-        return f"It cannot be compared with {name}, as no turn is new to both."
-    if comparison.standing == "unclear":
-        sentence = _against(name, "it at the same rate", comparison, sample, says_more=True)
-    else:
-        sentence = f"At the same rate, {name} answers {_difference(comparison)}."
-    return f"{sentence} {_basis(tuned, sample, is_out_of_fold)}"
+    def add_given(self, metrics: PolicyMetrics) -> None:
+        self._has_given_policy = True
+        self._sentences.append(
+            f"With the given policy ({metrics.policy.describe()}), {self._mention()} {cost(metrics)}."
+        )
 
+    def add_current(self, current: CurrentMetrics) -> None:
+        self._sentences.append(f"Your {current.description} {cost(current.metrics)}.")
 
-def no_verdict(name: str, reason: str) -> str:
-    return f"The data cannot tell whether {name} beats the timer: {reason}"
+    def add_against_current(self, tuned: TunedMetrics) -> None:
+        """How the detector stands against the user's present set-up, when it is tuned to the same rate of cut-offs."""
+        name = self._mention() or "the detector"
+        if (comparison := tuned.versus.get(CURRENT)) is None:
+            self._sentences.append(f"It cannot be compared with {name}, as no turn is new to both.")
+            return
+        if comparison.pauses >= FEWEST_PAUSES:
+            self._sentences.append(f"At the same rate, {name} answers {_difference(comparison)}.")
+            name = "it"
+        if comparison.standing == "unclear":
+            self._sentences.append(f"The data cannot tell whether {name} beats your set-up.")
+            self._sentences.append(_more_data(comparison, self._sample))
+        self._sentences.append(_basis(tuned, self._sample, self._is_out_of_fold))
+
+    def add_against_rivals(self, budget: float, tuned: TunedMetrics) -> None:
+        """How the detector stands against the baselines and the other named ones, when all are tuned to `budget`."""
+        metrics, opening = tuned.metrics, "With a tuned policy, " * self._has_given_policy
+        versus = tuned.versus if self._name != "timer" else {}
+        for rival, comparison in versus.items():
+            if comparison.pauses >= FEWEST_PAUSES or rival != "word-count":
+                self._sentences.append(_against(self._mention(), RIVALS.get(rival, rival), comparison, opening))
+                opening = ""
+            if comparison.standing == "unclear" and rival != "word-count":
+                self._sentences.append(_more_data(comparison, self._sample))
+        if metrics.pauses >= FEWEST_PAUSES or not versus:
+            self._sentences.append(
+                f"Tuned to a budget of {share(budget)}, {self._mention() or 'the detector'} cuts off "
+                f"{metrics.cutoff_rate or 0:.1%} of pauses and answers in {metrics.latency_ms:,} ms."
+            )
+        self._sentences.append(_basis(tuned, self._sample, self._is_out_of_fold))
+
+    def add_no_answer(self, reason: str) -> None:
+        self._sentences.append(f"The data cannot tell whether {self._mention() or 'it'} beats the timer: {reason}")

@@ -70,6 +70,8 @@ class ProbabilityCache:
         distinct, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
         found = _read(path).look_up(distinct)
         missing = np.flatnonzero(np.isnan(found))
+        if not len(missing):
+            return found[inverse]
         missing, saved = missing[np.argsort(first[missing])], time.monotonic()
         with progress(f"Asking {name}", len(missing)) as advance:
             for start in range(0, len(missing), batch):
