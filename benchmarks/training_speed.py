@@ -14,9 +14,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, DataCollatorForSeq
 
 from common import parser, timed
 from tracekit import Run, defaults
-from tracekit.detectors.card import new_card
 from tracekit.models.causal_lm import CausalLM
 from tracekit.models.loading import best_device, load_pretrained
+from tracekit.models.text_config import new_text_config
 from tracekit.training import loop
 from tracekit.training.checkpoints import Checkpoints
 from tracekit.training.examples import from_run
@@ -31,13 +31,13 @@ def main() -> None:
     arguments.add_argument("--steps", type=int, default=12)
     options = arguments.parse_args()
     base, schedule = model_folder(defaults.LANGUAGE_MODEL), make_schedule("yes-no")
-    card = new_card(defaults.LANGUAGE_MODEL, base, "yes-no", None, method="lora")
-    readout = card.readout(tokens := card.tokens(base))
-    encoded = encode_rows(from_run(Run(options.run)).rows["train"], card, tokens)
+    config = new_text_config(defaults.LANGUAGE_MODEL, base, "yes-no", None, method="lora")
+    readout = config.readout(tokens := config.tokens(base))
+    encoded = encode_rows(from_run(Run(options.run)).rows["train"], config, tokens)
     steps = loop.batch_rows(encoded.prompts, schedule)[: options.steps]
 
     def model() -> Any:
-        return make_trainable(load_pretrained(AutoModelForCausalLM, base), card, readout).to(best_device())
+        return make_trainable(load_pretrained(AutoModelForCausalLM, base), config, readout).to(best_device())
 
     network = CausalLM(model(), readout)
     with patch.object(loop, "batch_rows", return_value=steps):

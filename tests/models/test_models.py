@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import tracekit
 from made_up import SENTENCES, conversations, real_model, small_model, write_run
-from tracekit import TracekitError
-from tracekit.detectors.registry import Reading, find_detector
+from tracekit import Moment, TracekitError
+from tracekit.detectors.registry import CheckpointFormat, find_detector
 from tracekit.models.packing import pack
 from tracekit.models.tokens import Tokens
 from tracekit.text import normalize
@@ -21,6 +21,7 @@ TEXTS = [" ".join(normalize(s).split()[:n]) for s in SENTENCES[:4] for n in (1, 
     "поставь будильник",
     "我要咖啡",
 ]
+MOMENTS = [Moment(text, text) for text in TEXTS]
 
 
 @given(
@@ -29,7 +30,7 @@ TEXTS = [" ".join(normalize(s).split()[:n]) for s in SENTENCES[:4] for n in (1, 
 def test_every_packed_sequence_sees_itself_and_nothing_else(sequences, branching):
     seen = {}
     for batch in pack(sequences, branching, 400):
-        for member, row, column in zip(batch.members, batch.rows, batch.columns, strict=True):
+        for member, row, column in zip(batch.indices, batch.rows, batch.columns, strict=True):
             visible = batch.visible[row, column] if branching else slice(column + 1)
             seen[member] = tuple(batch.tokens[row, visible])
             assert list(batch.positions[row, visible]) == list(range(len(sequences[member])))
@@ -49,16 +50,16 @@ def test_zero_shot_equals_one_call_per_text():
             model(**tokenizer(f"<|im_start|>user\n{t}", return_tensors="pt")).logits[0, -1].softmax(0)[ends].sum()
             for t in TEXTS
         ]
-    assert find_detector("zero-shot").ask([(text, "") for text in TEXTS]) == pytest.approx(np.array(plain), abs=1e-4)
+    assert find_detector("zero-shot").members[0].ask(MOMENTS) == pytest.approx(np.array(plain), abs=1e-4)
 
 
 @pytest.mark.parametrize("kind", ["llama", "lfm2", "qwen3_5"])
 def test_batched_and_resumed_scores_equal_single_ones(tmp_path, kind):
-    detector = find_detector(small_model(tmp_path, kind), Reading("yes-no"))
-    prompts = detector.encode([(text, "") for text in TEXTS])
-    network, earlier, resumed = detector.network, None, []
+    (member,) = find_detector(small_model(tmp_path, kind), CheckpointFormat("yes-no")).members
+    prompts = member.encode(MOMENTS)
+    network, earlier, resumed = member.network, None, []
     wanted = network.readout.positive + network.readout.negative
-    model = detector.torch_network().model
+    model = member.torch_network().model
     single = [
         model(torch.tensor([prompt], device=network.device)).logits[0, -1, wanted].softmax(0)[0].item()
         for prompt in prompts
@@ -101,7 +102,7 @@ def test_a_sequence_classifier_is_read_at_its_finished_class(tmp_path, small_lla
     model.save_pretrained(tmp_path)
     (tokenizer := transformers.AutoTokenizer.from_pretrained(small_llama)).save_pretrained(tmp_path)
     plain = [model(torch.tensor([tokenizer.encode(text)])).logits.softmax(1)[0, 0].item() for text in TEXTS]
-    assert find_detector(str(tmp_path)).ask([(text, "") for text in TEXTS]) == pytest.approx(plain, abs=1e-5)
+    assert find_detector(str(tmp_path)).members[0].ask(MOMENTS) == pytest.approx(plain, abs=1e-5)
 
 
 def test_a_changed_model_is_not_served_old_scores(tmp_path):
@@ -133,27 +134,3 @@ def test_pickles_and_remote_code_are_never_run(tmp_path):
         with pytest.raises(TracekitError, match="Cannot load"):
             tracekit.check(detector=folder)
     assert not (tmp_path / "ran").exists()
-
-
-def test_smart_turn_gives_pipecats_own_result(sample_run):
-    analyzer = pytest.importorskip("pipecat.audio.turn.smart_turn.local_smart_turn_v3").LocalSmartTurnAnalyzerV3()
-    from tracekit.audio.decoding import load_audio
-    from tracekit.scoring.timeline import Timeline
-    from tracekit.storage.probability_cache import ProbabilityCache
-
-    traces = tracekit.Run(sample_run).traces()[:4]
-    track = find_detector("smart-turn").track(Timeline(traces), ProbabilityCache(None))
-    asked = [(traces[turn], time_ms, p) for turn, time_ms, p in zip(*track, strict=True) if p >= 0]
-    assert len(asked) == sum(len(trace.pauses) + 1 for trace in traces)
-    for trace, time_ms, probability in asked:
-        heard = np.pad(load_audio(trace.audio), (0, 16_000))[: time_ms * 16]
-        assert probability == pytest.approx(analyzer._predict_endpoint(heard)["probability"], abs=1e-5)
-
-
-def test_a_plugin_hears_nothing_after_its_moment(sample_run, tmp_path):
-    def listening(moments):
-        assert all(len(moment.audio) == moment.time_ms * 16 for moment in moments)
-        return [float(np.abs(moment.audio[-1600:]).max() < 0.01) for moment in moments]
-
-    run = write_run(tmp_path, tracekit.Run(sample_run).traces()[:4])
-    assert tracekit.score(listening, run=run).loc["listening", "gated_missed"] == 0

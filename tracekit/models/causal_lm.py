@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
-from tracekit.models.packing import Batch, Prompt, pack, reusable
+from tracekit.models.packing import Batch, Prompt, pack, reusable_tokens
 from tracekit.models.text_config import Readout
 from tracekit.util.log_odds import sigmoid
 
@@ -18,6 +18,8 @@ ATTENTION_ONLY = frozenset(("llama", "qwen2", "qwen3", "gpt2", "gpt_neox", "phi"
 
 
 class CausalLM:
+    """Wraps a transformers or PEFT model. `branching` says whether prompts may share a row; see `packing`."""
+
     def __init__(self, model: Any, readout: Readout) -> None:
         self.model, self.readout = model, readout
         self._causal = model.get_base_model() if hasattr(model, "get_base_model") else model
@@ -40,7 +42,7 @@ class CausalLM:
         return pack(prompts, self.branching, 512 if self.device.type == "cpu" else 8192)
 
     def states(self, batch: Batch) -> Tensor:
-        """The last hidden state of each of the batch's members."""
+        """The last hidden state of each prompt in the batch."""
         layout = {}
         if self.branching:
             dtype = self.body.get_input_embeddings().weight.dtype
@@ -49,7 +51,7 @@ class CausalLM:
         return self.body(self._tensor(batch.tokens), use_cache=False, **layout)[0][batch.rows, batch.columns]
 
     def logits(self, states: Tensor) -> Tensor:
-        """Of the readout's tokens alone where it names both sides, which spares the largest matrix in the model."""
+        """The next token's logits. With two named answers only theirs are computed, which saves much of the time."""
         head, wanted = self._causal.get_output_embeddings(), self.readout.positive + self.readout.negative
         logits = _head_rows(head, states, wanted) if self.readout.negative else head(states).float()
         logits = logits * self.logit_gain
@@ -66,22 +68,25 @@ class CausalLM:
     def probabilities(self, prompts: Sequence[Prompt]) -> np.ndarray:
         log_odds = np.empty(len(prompts))
         for batch in self.batches(prompts):
-            log_odds[batch.members] = self.log_odds(self.logits(self.states(batch))).cpu().numpy()
+            log_odds[batch.indices] = self.log_odds(self.logits(self.states(batch))).cpu().numpy()
         return sigmoid(log_odds)
 
     @torch.inference_mode()
     def resume(self, prompt: Prompt, earlier: tuple[Prompt, Any] | None) -> tuple[float, tuple[Prompt, Any] | None]:
-        """One prompt's probability, computing only what differs from the `earlier` prompt, and the next `earlier`."""
+        """One prompt's probability, and the prompt with its key-value cache, to pass as `earlier` in the next call.
+
+        Only the tokens that differ from the earlier prompt are computed.
+        """
         if not self.branching:
             return float(self.probabilities([prompt])[0]), None
-        shared = reusable(earlier[0], prompt) if earlier else 0
+        shared = reusable_tokens(earlier[0], prompt) if earlier else 0
         past = earlier[1] if earlier and shared else DynamicCache()
         if surplus := past.get_seq_length() - shared:
             past.crop(-surplus)
-        states = self.after(past, self._tensor([prompt[shared:]]))
+        states = self.extend(past, self._tensor([prompt[shared:]]))
         return float(sigmoid(self.log_odds(self.logits(states[:, -1])).item())), (prompt, past)
 
-    def after(self, past: Any, tokens: Tensor, **layout: Tensor) -> Tensor:
+    def extend(self, past: Any, tokens: Tensor, **layout: Tensor) -> Tensor:
         """The states of tokens that follow the cached `past`, to which they are added."""
         return self.body(tokens, use_cache=True, **{self._cache_argument: past}, **layout)[0]
 

@@ -29,7 +29,7 @@ BATCH_TOKENS = 2048
 
 
 def finished_class(labels: dict[int, str], answers: Sequence[str], name: str) -> int:
-    """The class that `answers` names, else one whose name says so, else the second of two."""
+    """The class that means "finished": the one in `answers`, else one with such a name, else the second of two."""
     wanted = [plain_name(answer) for answer in answers[:1]] or FINISHED_LABELS
     named = [index for index, label in labels.items() if plain_name(label) in wanted]
     if len(named) == 1:

@@ -19,6 +19,7 @@ def best_device() -> str:
 
 
 def load_pretrained(kind: Any, folder: Path) -> Any:
+    """Load the model in `folder` with the transformers class `kind`, frozen and in float32."""
     quiet_transformers()
     try:
         model, report = kind.from_pretrained(
@@ -36,7 +37,7 @@ def load_pretrained(kind: Any, folder: Path) -> Any:
 def add_answer_rows(model: Any, config: TextConfig, tokens: Tokens) -> None:
     """Make room for added tokens. New rows start as the mean row, so that loading is repeatable."""
     rows = model.get_input_embeddings().weight.shape[0]
-    if config.recipe == "decision-tokens" and (needed := max(map(tokens.following, config.answers)) + 1) > rows:
+    if config.recipe == "decision-tokens" and (needed := max(map(tokens.first_token, config.answers)) + 1) > rows:
         model.resize_token_embeddings(needed, mean_resizing=False)
         for layer in (model.get_input_embeddings(), model.get_output_embeddings()):
             layer.weight.data[rows:] = layer.weight.data[:rows].mean(dim=0)
@@ -45,24 +46,24 @@ def add_answer_rows(model: Any, config: TextConfig, tokens: Tokens) -> None:
 
 
 def load_model(folder: Path, config: TextConfig, tokens: Tokens, resident: Any = None) -> Any:
-    """A whole model, or an adapter on its base. With `resident`, on that model's weights, which stay as they are."""
+    """Load a whole model, or an adapter on its base. If `resident` is given, its weights are the base, unchanged."""
     from transformers import AutoModelForCausalLM
 
     base = base_of(folder)
     if resident is not None:
         check_resident(resident, folder, config)
-        model = shadow(resident)
+        model = share_weights(resident)
     else:
         model = load_pretrained(AutoModelForCausalLM, base_folder(folder, config) or folder)
     add_answer_rows(model, config, tokens)
     if base:
         model = _with_adapter(model, folder)
         if resident is None:
-            model = merged(model)
+            model = merge_adapter(model)
     return model.eval() if resident is not None else model.eval().to(best_device())
 
 
-def merged(adapted: Any) -> Any:
+def merge_adapter(adapted: Any) -> Any:
     head = adapted.get_base_model().get_output_embeddings()
     if hasattr(head, "lora_A"):  # Merging into a tied head would change the input embeddings too.
         head.base_layer.weight = torch.nn.Parameter(head.base_layer.weight.clone(), requires_grad=False)
@@ -96,12 +97,12 @@ def _with_adapter(model: Any, folder: Path) -> Any:
         raise TracekitError(
             f"The adapter in {folder} does not fit its base model ({one_line(error)[:240]})."
         ) from error
-    if strays := [*report.unexpected_keys, *(key for key in report.missing_keys if "lora_" in key)]:
-        raise TracekitError(f"The adapter in {folder} does not fit its base model: see {strays[0]}.")
+    if misfits := [*report.unexpected_keys, *(key for key in report.missing_keys if "lora_" in key)]:
+        raise TracekitError(f"The adapter in {folder} does not fit its base model: see {misfits[0]}.")
     return adapted.requires_grad_(False)
 
 
-def shadow(resident: Any) -> Any:
+def share_weights(resident: Any) -> Any:
     """A second set of modules over the same weights, without the app's adapters.
 
     Our adapter goes into this one, so the app's model is never switched, locked or changed.

@@ -1,4 +1,4 @@
-"""A detector's network as one ONNX graph that ends in its log odds."""
+"""Export a language model as one ONNX graph, whose output is the log odds that the turn is finished."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from tracekit.util.onnx_graphs import export_graph, save_graph
 
 
 class _Plain(torch.nn.Module):
-    """From a row of tokens and the columns to read."""
+    """Takes a row of tokens and the columns at which prompts end, and returns the log odds at those columns."""
 
     def __init__(self, network: CausalLM) -> None:
         super().__init__()
@@ -27,7 +27,7 @@ class _Plain(torch.nn.Module):
 
 
 class _Cached(_Plain):
-    """Also takes positions, a flattened mask and the past's keys and values, and returns them with the new ones."""
+    """Also takes positions, a flattened attention mask and a key-value cache, and returns the extended cache."""
 
     def forward(self, *inputs: Tensor) -> list[Tensor]:
         tokens, columns, positions, mask, past = inputs
@@ -35,7 +35,7 @@ class _Cached(_Plain):
         for layer in range(len(parts) // 2):
             cache.update(parts[2 * layer], parts[2 * layer + 1], layer)
         mask = mask.view(1, 1, tokens.shape[0], past.shape[2] + tokens.shape[0])
-        states = self.network.after(cache, tokens[None], attention_mask=mask, position_ids=positions[None])
+        states = self.network.extend(cache, tokens[None], attention_mask=mask, position_ids=positions[None])
         return [
             self.read(states, columns),
             torch.cat([part for layer in cache.layers for part in (layer.keys, layer.values)]),
@@ -43,12 +43,13 @@ class _Cached(_Plain):
 
 
 def write_onnx(network: CausalLM, folder: Path, int8: bool, max_tokens: int) -> None:
+    """Export the network into `folder`. Architectures that need a fixed length get `max_tokens`."""
     network.model.to("cpu").set_attn_implementation("eager")
     network.device = torch.device("cpu")
     inputs: list[tuple[str, Tensor, int | None]] = [("tokens", torch.arange(5), 0), ("columns", torch.arange(3), 0)]
     try:
         if network.branching:
-            network.after(past := DynamicCache(), torch.arange(7)[None])
+            network.extend(past := DynamicCache(), torch.arange(7)[None])
             keys = [layer.keys for layer in past.layers]
             inputs += [
                 ("positions", torch.arange(7, 12), 0),

@@ -1,4 +1,4 @@
-"""An exported detector under ONNX Runtime. Nothing here imports torch."""
+"""An exported language model under ONNX Runtime. Nothing here imports torch."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from tracekit.models.packing import Prompt, pack, reusable
+from tracekit.models.packing import Prompt, pack, reusable_tokens
 from tracekit.util.hub import damaged
 from tracekit.util.log_odds import sigmoid
 from tracekit.util.onnx_graphs import open_session
 
 MODEL_FILE = "model.onnx"
-HIDDEN = np.float32(-1e9)
+MASKED = np.float32(-1e9)  # Added to the attention score of a token that must not be seen.
 
 
 class OnnxLM:
@@ -24,7 +24,7 @@ class OnnxLM:
                 raise ValueError("it is not a graph that `tracekit export` wrote")
         except Exception as error:
             raise damaged(folder / MODEL_FILE, error) from error
-        self._length = shapes["tokens"][0] if isinstance(shapes["tokens"][0], int) else 0  # Where it is fixed.
+        self._length = shapes["tokens"][0] if isinstance(shapes["tokens"][0], int) else 0  # 0 if any length works.
         self.branching = "past" in shapes
         self._no_past = np.zeros([size if isinstance(size, int) else 0 for size in shapes.get("past", ())], np.float32)
 
@@ -36,22 +36,22 @@ class OnnxLM:
             "columns": np.array(columns),
         }
         if self.branching:
-            inputs |= {"positions": positions, "mask": HIDDEN * ~visible.ravel(), "past": np.ascontiguousarray(past)}
+            inputs |= {"positions": positions, "mask": MASKED * ~visible.ravel(), "past": np.ascontiguousarray(past)}
         return self._session.run(None, inputs)
 
     def probabilities(self, prompts: Sequence[Prompt]) -> np.ndarray:
         log_odds = np.empty(len(prompts))
         for row in pack(prompts, self.branching, batch_tokens=0):
-            log_odds[row.members] = self._run(
+            log_odds[row.indices] = self._run(
                 row.tokens[0], row.columns, row.positions[0], row.visible[0], self._no_past
             )[0]
         return sigmoid(log_odds)
 
     def resume(self, prompt: Prompt, earlier: tuple[Prompt, Any] | None) -> tuple[float, tuple[Prompt, Any] | None]:
-        """As `CausalLM.resume`."""
+        """One prompt's probability and its key-value cache, as `CausalLM.resume` gives them."""
         if not self.branching:
             return float(self.probabilities([prompt])[0]), None
-        shared = reusable(earlier[0], prompt) if earlier else 0
+        shared = reusable_tokens(earlier[0], prompt) if earlier else 0
         past, new = earlier[1][:, :, :shared] if earlier else self._no_past, len(prompt) - shared
         visible = np.tri(new, len(prompt), shared, dtype=bool)
         log_odds, present = self._run(prompt[shared:], [new - 1], np.arange(shared, len(prompt)), visible, past)

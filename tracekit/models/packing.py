@@ -17,15 +17,15 @@ import numpy as np
 from tracekit.text import shared_prefix
 
 Prompt = tuple[int, ...]
-ROW_TOKENS = 256  # Attention costs the square of this.
+ROW_TOKENS = 256  # The usual limit on a row, as the cost of attention grows with the square of its length.
 
 
 class Batch(NamedTuple):
-    tokens: np.ndarray  # Rows by columns.
+    tokens: np.ndarray  # Of the shape (rows, columns).
     positions: np.ndarray
-    visible: np.ndarray  # Rows by columns by columns: which tokens each token attends to.
-    members: list[int]  # The sequences that end in this batch,
-    rows: list[int]  # and where.
+    visible: np.ndarray  # Of the shape (rows, columns, columns): which tokens each token attends to.
+    indices: list[int]  # The sequences that end in this batch, by their place in the input.
+    rows: list[int]  # The row and the column of the last token of each.
     columns: list[int]
 
 
@@ -36,7 +36,7 @@ class _Row:
     ends: list[tuple[int, int]] = field(default_factory=list)  # A sequence, and the column of its last token.
 
 
-def reusable(earlier: Prompt, prompt: Prompt) -> int:
+def reusable_tokens(earlier: Prompt, prompt: Prompt) -> int:
     """How many cached tokens serve the new prompt. Its last token is always computed, as that is the one read."""
     return min(shared_prefix(earlier, prompt), len(prompt) - 1)
 
@@ -68,11 +68,12 @@ def _batch(rows: Sequence[_Row]) -> Batch:
     # Rows are in depth-first order: a token's descendants follow it until one is no deeper than it is.
     later = np.tri(width, k=-1, dtype=bool)
     closed = np.logical_or.accumulate(later & (positions[:, :, None] <= positions[:, None, :]), axis=1)
-    ends = [(member, index, column) for index, row in enumerate(rows) for member, column in row.ends]
+    ends = [(sequence, index, column) for index, row in enumerate(rows) for sequence, column in row.ends]
     return Batch(tokens, positions, np.tri(width, dtype=bool) & ~closed, *map(list, zip(*ends, strict=True)))
 
 
 def pack(sequences: Sequence[Prompt], branching: bool, batch_tokens: int) -> Iterator[Batch]:
+    """Batches of about `batch_tokens` tokens that hold every sequence once. Rows of similar length go together."""
     rows: list[_Row] = []
     for row in sorted(_rows(sequences, branching), key=lambda row: -len(row.tokens)):
         width = len(rows[0].tokens) if rows else 0

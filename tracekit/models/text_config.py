@@ -47,7 +47,7 @@ class TextConfig:
 
     def readout(self, tokens: Tokens) -> Readout:
         if self.answers:
-            finished, unfinished = map(tokens.following, self.answers)
+            finished, unfinished = map(tokens.first_token, self.answers)
             if finished == unfinished:
                 raise TracekitError(f"The answers {self.answers} start with the same token. Choose others.")
             return Readout([finished], [unfinished])

@@ -14,7 +14,7 @@ from tracekit.util.files import write_json
 from tracekit.util.hub import damaged, read_config
 
 MESSAGE_ENDS = ("<|im_end|>", "<|eot_id|>", "<end_of_turn>", "<|end|>")
-CHARS_PER_TOKEN = 16  # More than any tokenizer averages: older text than this allows is cut unread.
+CHARS_PER_TOKEN = 16  # More than any tokenizer averages, so that long text can be cut before it is tokenized.
 
 
 class Tokens:
@@ -58,16 +58,20 @@ class Tokens:
     def piece(self, token: int) -> str:
         return self.tokenizer.decode([token], skip_special_tokens=False)
 
-    def following(self, text: str) -> int:
+    def first_token(self, text: str) -> int:
         """The first token of `text` where it follows a word, as a completion does."""
         before, both = self.encode("a"), self.encode(f"a{text}")
         return both[len(before)] if both[: len(before)] == before else self.encode(text)[0]
 
     def word_start(self, word: str) -> int:
-        return self.following(join("a", word)[1:])
+        """The first token of `word` in running text, with the space before it if its script has spaces."""
+        return self.first_token(join("a", word)[1:])
 
     def prompts(self, template: str, inputs: Sequence[tuple[str, str]], limit: int) -> list[tuple[int, ...]]:
-        """Tokens for each (text, agent's line). Over `limit`, the oldest words go: the agent's, then the text's."""
+        """The prompt's tokens for each pair of a text and the agent's line.
+
+        A prompt over `limit` tokens loses its oldest words: first the agent's, and then the text's.
+        """
         prompts = []
         for start in range(0, len(inputs), 4096):
             batch = [
@@ -82,7 +86,7 @@ class Tokens:
         return prompts
 
     def _plain(self, text: str, limit: int) -> str:
-        """Users' text stays text: it cannot spell a control token."""
+        """The end of the text with any special tokens removed, so that a user's words cannot act as one."""
         return self._special.sub(" ", text[-limit * CHARS_PER_TOKEN :])
 
     def _shortened(self, template: str, text: str, agent: str, limit: int) -> list[int]:

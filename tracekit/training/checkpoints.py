@@ -1,4 +1,4 @@
-"""Training's state on disk, so that a killed run goes on where it was. Safetensors: nothing is pickled."""
+"""Save the state of training as safetensors, so that a killed run can resume."""
 
 import json
 import time
@@ -15,17 +15,19 @@ from tracekit.util.files import atomic_file
 from tracekit.util.progress import log
 
 SAVE_EVERY_S = 5
-SAVING_SHARE = 0.03  # Of the time, at most: a whole model and its optimizer are gigabytes.
+SAVING_SHARE = 0.03  # The most of the time that saving may take. A whole model with its optimizer is gigabytes.
 
 
 @dataclass(slots=True)
 class State:
+    """How far training has come, and the weights with the lowest validation loss so far."""
+
     step: int = 0
     best_step: int | None = None
     best_loss: float | None = None
     best: dict[str, Tensor] = field(default_factory=dict)
 
-    def offer(self, loss: float, weights: dict[str, Tensor]) -> None:
+    def keep_if_best(self, loss: float, weights: dict[str, Tensor]) -> None:
         if self.best_loss is None or loss < self.best_loss:
             self.best_step, self.best_loss = self.step, loss
             self.best = {name: weight.detach().to("cpu", copy=True) for name, weight in weights.items()}
@@ -57,7 +59,7 @@ class Checkpoints:
         log.info("Resuming after step %d.", state.step)
         return state
 
-    def save_now_and_then(self, state: State, weights: dict[str, Tensor], optimizer: torch.optim.Optimizer) -> None:
+    def save_if_due(self, state: State, weights: dict[str, Tensor], optimizer: torch.optim.Optimizer) -> None:
         if not self._path or (started := time.monotonic()) < self._due:
             return
         tensors = {f"best:{name}": weight for name, weight in state.best.items()}

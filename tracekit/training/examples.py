@@ -40,6 +40,7 @@ class Examples:
 
 
 def from_run(run: Run) -> Examples:
+    """Read the dataset that `label` wrote."""
     tables, header = read_dataset(run)
     rows, settings = {split: from_table(table) for split, table in tables.items()}, header["settings"]
     spoken = [trace for trace in run.traces() if not trace.is_silent]
@@ -83,7 +84,7 @@ def _seen_in(found: Sequence[tuple[str, Example]], turns: Mapping[str, list[Trac
 
 
 def from_files(paths: Sequence[Path], keep_punctuation: bool, run: Run) -> Examples:
-    """`transcript, label` or `eos` rows. A dialogue, or else the copies of one text, stay on one side.
+    """Read `transcript, label` or `eos` rows. The rows of a dialogue, or else the copies of a text, share a split.
 
     Rows that were made from turns of `run` mark those turns as seen.
     """

@@ -28,7 +28,7 @@ def encode_rows(rows: Sequence[Example], config: TextConfig, tokens: Tokens) -> 
 
 
 def job_digest(base: Path, config: TextConfig, rows: Mapping[str, Sequence[Example]], schedule: Schedule) -> str:
-    """Of all that decides what `fit_model` returns."""
+    """A digest of everything that decides what `fit_model` returns."""
     return digest(model_digest(base), asdict(config), asdict(schedule), rows["train"], rows["validation"])
 
 

@@ -1,4 +1,4 @@
-"""The one training loop."""
+"""The training loop of every recipe."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from tracekit.training.checkpoints import Checkpoints, State
 from tracekit.training.recipes import Schedule
 from tracekit.util.progress import log, progress
 
-NEIGHBOURS = 8  # Rows that travel together because their texts start alike, and so share their work.
+NEIGHBOURS = 8  # Rows are shuffled in groups of this many that start alike, so that their prefix is computed once.
 VALIDATIONS = 6
 VALIDATION_ROWS = 1000
 WARM_UP_SHARE = 0.06
@@ -48,7 +48,7 @@ def _summed_loss(network: CausalLM, batch: Batch, encoded: EncodedRows) -> Tenso
     """Cross-entropy of the one token after each prompt."""
     with precision(network):
         logits = network.logits(network.states(batch))
-    labels, targets = (torch.as_tensor(column[batch.members], device=network.device) for column in encoded[1:])
+    labels, targets = (torch.as_tensor(column[batch.indices], device=network.device) for column in encoded[1:])
     loss = torch.nn.functional.binary_cross_entropy_with_logits(
         network.log_odds(logits), labels.float(), reduction="none"
     )
@@ -71,10 +71,9 @@ def batch_rows(prompts: Sequence[Prompt], schedule: Schedule) -> list[np.ndarray
 
 @torch.no_grad()
 def _validation_loss(network: CausalLM, encoded: EncodedRows) -> float:
-    decisions = encoded._replace(targets=np.full(len(encoded.labels), -1))  # Judged on the decision, not the word.
-    return sum(_summed_loss(network, batch, decisions).item() for batch in network.batches(encoded.prompts)) / len(
-        encoded.labels
-    )
+    decisions = encoded._replace(targets=np.full(len(encoded.labels), -1))  # Scores the label, not the next word.
+    total = sum(_summed_loss(network, batch, decisions).item() for batch in network.batches(encoded.prompts))
+    return total / len(encoded.labels)
 
 
 def fit(
@@ -108,8 +107,8 @@ def fit(
             if state.step in validate_at and validation.prompts:
                 loss = _validation_loss(network, validation)
                 log.info("Step %d of %d: validation loss %.3f", state.step, len(steps), loss)
-                state.offer(loss, trainable)
-            checkpoints.save_now_and_then(state, trainable, optimizer)
+                state.keep_if_best(loss, trainable)
+            checkpoints.save_if_due(state, trainable, optimizer)
             advance(1)
     for name, weight in state.best.items():
         trainable[name].data.copy_(weight)

@@ -28,11 +28,11 @@ def frozen_states(network: CausalLM, encoded: EncodedRows) -> tuple[np.ndarray, 
     with progress("Reading", len(states)) as advance:
         for batch in network.batches(encoded.prompts):
             found = network.states(batch)
-            states[batch.members], log_odds[batch.members] = (
+            states[batch.indices], log_odds[batch.indices] = (
                 found.cpu().numpy(),
                 network.log_odds(network.logits(found)).cpu().numpy(),
             )
-            advance(len(batch.members))
+            advance(len(batch.indices))
     return states, log_odds
 
 

@@ -1,4 +1,4 @@
-"""Figures by row, and the threshold for when there are no traces to choose one on."""
+"""A text model's accuracy on labelled rows, and a threshold for when there are no traces to tune a policy on."""
 
 from typing import Any
 
@@ -18,6 +18,7 @@ def equal_cost_threshold(probabilities: np.ndarray, labels: np.ndarray) -> float
 
 
 def row_measures(probabilities: np.ndarray, labels: np.ndarray, threshold: float) -> dict[str, Any] | None:
+    """Accuracy, precision and recall at the threshold, and the AUC. None if there are no rows."""
     if not len(labels):
         return None
     fired, finished = probabilities > threshold, labels == 1

@@ -107,11 +107,13 @@ def _notices(detector: Detector, pauses: int, by_language: bool) -> list[str]:
     if mode.combiner and (unused := [m.name for m in detector.members if m.name not in mode.combiner.weights]):
         found.append(f"The combiner gives no weight to {' and '.join(unused)}, which did not help on these turns.")
     for inputs, each in detector.modes.items():
-        if each.policy.is_timer and detector.members_for(inputs):
-            found.append(
-                f"On {inputs}, the detector did no better than a timer, so that policy never asks it and "
-                f"{each.policy.describe()}. More turns with pauses may change that."
-            )
+        policies = {inputs: each.policy} | {f"{inputs} in {name}": own for name, own in each.by_language.items()}
+        found += [
+            f"On {where}, the detector did no better than a timer, so that policy never asks it and "
+            f"{policy.describe()}. More turns with pauses may change that."
+            for where, policy in policies.items()
+            if policy.is_timer and detector.members_for(inputs)
+        ]
     if by_language and not mode.by_language:
         found.append(f"No language has the {FEWEST_PAUSES_FOR_A_LANGUAGE} pauses that a policy of its own takes.")
     return found

@@ -24,7 +24,7 @@ from tracekit.util.machine import on_all_cores
 from tracekit.util.progress import progress
 from tracekit.util.regression import LinearModel, fit_logistic
 
-MOST_AUDIO_ROWS = 20_000  # To fit one head on. Each has thousands of features.
+MOST_AUDIO_ROWS = 20_000  # The most that one head is fitted on, as each row has thousands of features.
 MOST_AUDIO_PENALTY = 3000
 WORDS_PENALTY = 10.0
 FEWEST_USES = 3  # A rarer word or phrase gets no weight, so the folder tells nothing of what one person once said.
@@ -63,7 +63,7 @@ def train_audio_head(evaluation: Evaluation, encoder_folder: Path, folder: Path)
     def listen(asked: tuple[int, Moment]) -> None:
         row, moment = asked
         features[row] = encoder.features(moment.last_speech(WINDOW_MS))
-        # Where a recording stops within the speech, its end sounds abrupt as no live end does. It is not learned from.
+        # A recording that stops within the speech ends more abruptly than a live turn does, so it is left out.
         start_ms = moment.time_ms - member.asked_after_ms
         after = questions.read_audio(timeline.traces[turn[row]], start_ms, start_ms + FRAME_MS)
         is_whole[row] = len(after) == FRAME_MS * SAMPLES_PER_MS
@@ -73,9 +73,8 @@ def train_audio_head(evaluation: Evaluation, encoder_folder: Path, folder: Path)
             rows = range(start, min(start + AUDIO_BATCH, len(turn)))
             on_all_cores(listen, [(row, questions.moment(int(turn[row]), int(time_ms[row]))) for row in rows])
             advance(len(rows))
-    if (
-        is_whole & is_end
-    ).sum() < is_end.sum() / 2:  # Most recordings are cut so, and there is little else to learn from.
+    # If most recordings stop within the speech, too few other ends are left, so all are used.
+    if (is_whole & is_end).sum() < is_end.sum() / 2:
         is_whole[:] = True
 
     def fit(fitting: np.ndarray) -> LinearModel:

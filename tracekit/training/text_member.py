@@ -28,8 +28,8 @@ from tracekit.training.recipes import Schedule
 from tracekit.training.row_metrics import equal_cost_threshold, row_measures
 from tracekit.util.progress import log
 
-TEXT_FOLDS = 2  # Each fold costs a training, so there are as few as can be.
-FOLD_STEP_SHARE = 0.4  # Of the schedule's limit on steps, for a fold model's half of the data.
+TEXT_FOLDS = 2  # Each fold needs a model of its own, so there are only two.
+FOLD_STEP_SHARE = 0.4  # A fold model has half of the data, and gets this share of the limit on steps.
 
 
 @dataclass(frozen=True, slots=True)
