@@ -1,5 +1,6 @@
 """The `export` command: a detector as ONNX, or its predictions for eot-bench."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -97,7 +98,10 @@ def export_onnx(
     if is_exported or any(isinstance(member, Plugin | Classifier) for member in original.members):
         raise TracekitError(f"{original.name} cannot be exported. Give a folder that `tracekit train` wrote.")
     target = DetectorOutput(source, folder, "onnx")
-    evaluation = Evaluation(source, Conditions().filled_in([original])) if source.store.parts() else None
+    evaluation = None
+    if source.store.parts():
+        source.require_ours("cache", "splits.parquet")
+        evaluation = Evaluation(source, Conditions().filled_in([original]))
     rows: list[tuple[str, float, float]] = []
     with target.writing() as work:
         log.info("Exporting %s.", original.name)
@@ -112,29 +116,27 @@ def export_onnx(
         frame = pd.DataFrame(rows, columns=["text", "original", "exported"])
         gaps = np.abs([before - after for _, before, after in rows] or [0])
         drift = {"texts": len(rows), "mean": float(gaps.mean()), "max": float(gaps.max())}
-        # The language models are quicker now, so their time is measured again.
-        model_ms = {
-            name: ms for name, ms in original.conditions.model_ms.items() if name not in [m.name for m in models]
-        }
-        converted = replace(
-            original,
-            members=tuple(members.values()),
-            conditions=replace(original.conditions, model_ms=model_ms),
-            training={**original.training, "int8": int8, "drift": drift},
-        )
-        converted, tuned = _tuned_again(converted, evaluation)
+        training = {**original.training, "int8": int8, "drift": drift}
+        converted = replace(original, members=tuple(members.values()), training=training)
+        converted, tuned = _tuned_again(converted, evaluation, [model.name for model in models])
         target.save(converted)
     frame.attrs["summary"] = {"path": str(folder), "int8": int8, "drift": drift, **tuning_summary(converted, tuned)}
     return frame
 
 
-def _tuned_again(detector: Detector, evaluation: Evaluation | None) -> tuple[Detector, Tuned | None]:
-    """Tuned for its own budget. Where that cannot be done, it keeps its policies."""
+def _tuned_again(
+    detector: Detector, evaluation: Evaluation | None, exported: Collection[str]
+) -> tuple[Detector, Tuned | None]:
+    """Tuned for its own budget, with the `exported` members timed anew. If it cannot be, it keeps its policies."""
     error = CannotTune(detector.name, "the run has no traces.")
-    if evaluation:
+    if evaluation and detector.members_for("audio") and not evaluation.questions.has_audio.any():
+        error = CannotTune(detector.name, "it listens, and the run has no recordings that can be read.")
+    elif evaluation:
         budget = defaults.BUDGET if detector.budget is None else detector.budget
+        model_ms = {name: ms for name, ms in detector.conditions.model_ms.items() if name not in exported}
+        untimed = replace(detector, conditions=replace(detector.conditions, model_ms=model_ms))
         try:
-            tuned = tune_detector(evaluation, detector, budget, any(m.by_language for m in detector.modes.values()))
+            tuned = tune_detector(evaluation, untimed, budget, any(m.by_language for m in detector.modes.values()))
             return tuned.detector, tuned
         except CannotTune as raised:
             error = raised

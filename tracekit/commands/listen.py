@@ -8,12 +8,13 @@ from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
-import soxr
 
 from tracekit import defaults
 from tracekit.audio.decoding import SAMPLE_RATE, SAMPLES_PER_MS, mix, read_blocks
+from tracekit.audio.resampling import LiveResampler
 from tracekit.errors import TracekitError, require_range
 from tracekit.languages import language_code
+from tracekit.live.audio_stream import to_float
 from tracekit.live.endpointer import Endpointer
 from tracekit.live.turn_state import Decision
 from tracekit.recognizers.base import ReplaySettings
@@ -40,10 +41,9 @@ class Heard:
 
 
 def _pcm_blocks(rate: int) -> Iterator[np.ndarray]:
-    resampler = soxr.ResampleStream(rate, SAMPLE_RATE, 1)
+    resampler = LiveResampler(rate)
     while pcm := sys.stdin.buffer.read(2 * (rate * FRAME_MS // 1000)):
-        yield resampler.resample_chunk(np.frombuffer(pcm, "<i2", len(pcm) // 2) / np.float32(32768))
-    yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+        yield resampler.resample(to_float(pcm[: len(pcm) // 2 * 2]))  # A stream may be cut in the middle of a sample.
 
 
 def _file_blocks(path: PathLike) -> Iterator[np.ndarray]:

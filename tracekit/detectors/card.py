@@ -6,6 +6,7 @@ model with one policy.
 """
 
 import json
+import math
 import re
 import shutil
 from collections.abc import Mapping
@@ -158,7 +159,8 @@ def _detector_from(name: str, folder: Path, card: dict[str, Any]) -> Detector:
     )
     for inputs in detector.possible_inputs:
         stored = card if inputs == detector.inputs else _checked(card["fallbacks"][inputs])
-        modes[inputs] = _mode_from(stored, {member.name for member in detector.members_for(inputs)})
+        features = {member.name for member in detector.members_for(inputs)} | set(TIMING if detector.combines else ())
+        modes[inputs] = _mode_from(stored, features)
     return detector
 
 
@@ -182,11 +184,13 @@ def _member_from(entry: dict[str, Any], card: dict[str, Any], folder: Path) -> M
     return _TEXT_MODELS[kind](name, files, config, source)
 
 
-def _mode_from(stored: Mapping[str, Any], members: set[str]) -> Mode:
+def _mode_from(stored: Mapping[str, Any], features: set[str]) -> Mode:
     combiner = None
     if fitted := stored.get("combiner"):
         combiner = Combiner({name: float(weight) for name, weight in fitted["weights"].items()}, float(fitted["bias"]))
-        if unknown := set(combiner.weights) - members - set(TIMING):
-            raise ValueError(f"a combiner weighs {min(unknown)}, which is not one of its members")
+        if unknown := set(combiner.weights) - features:
+            raise ValueError(f"a combiner weighs {min(unknown)}, which the detector does not have")
+        if not math.isfinite(combiner.bias + sum(combiner.weights.values())):
+            raise ValueError("a combiner has a weight that is not a number")
     by_language = {language: Policy(**policy) for language, policy in stored.get("policy_by_language", {}).items()}
     return Mode(Policy(**stored["policy"] or {}), combiner, by_language)

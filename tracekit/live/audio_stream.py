@@ -12,11 +12,12 @@ from tracekit.detectors.moment import ReadAudio
 from tracekit.errors import TracekitError, require_range
 
 KEPT_MS = 9000  # More than any member listens to.
+LOUDEST = 16.0  # Decoders overshoot 1 a little. Floats beyond this are 16-bit values that were never scaled.
 
 
 def to_float(samples: Any) -> np.ndarray:
     """Mono float32 from floats, from int16, or from the bytes of little-endian int16."""
-    if isinstance(samples, bytes | bytearray | memoryview):
+    if isinstance(samples, bytes | bytearray) or (isinstance(samples, memoryview) and samples.itemsize == 1):
         if len(samples := bytes(samples)) % 2:
             raise TracekitError(f"feed takes whole 16-bit samples, and {len(samples)} bytes end in half of one.")
         samples = np.frombuffer(samples, "<i2")
@@ -29,8 +30,8 @@ def to_float(samples: Any) -> np.ndarray:
         return array / np.float32(32768)
     if array.dtype.kind != "f":
         raise TracekitError(f"feed takes float or int16 samples, not {array.dtype}.")
-    if not np.isfinite(array).all():
-        raise TracekitError("feed was given samples that are NaN or infinite.")
+    if not (peak := np.abs(array).max(initial=0)) <= LOUDEST:
+        raise TracekitError(f"feed takes floats from -1 to 1, and was given {peak:g}. Pass 16-bit values as int16.")
     return array.astype(np.float32, copy=False)
 
 

@@ -87,8 +87,13 @@ class Endpointer:
 
     @policy.setter
     def policy(self, policy: Policy) -> None:
-        """Takes the place of the saved policies from the next `reset` on."""
-        self._given = policy
+        """Takes the place of the saved policies."""
+        self._given = self._turn.given_policy = policy
+
+    @property
+    def answers(self) -> dict[str, float | None]:
+        """By member, its probability for the newest text or the present silence, or None if it has not answered."""
+        return {stream.member.name: stream.probability for stream in self._streams}
 
     @property
     def speaking(self) -> bool:
@@ -113,6 +118,7 @@ class Endpointer:
         self._wait_budget, self._is_slow = WaitBudget(self._wait_ms), False
         self._audio: AudioStream | None = None
         self._texts: deque[tuple[int, str]] = deque()  # Texts that came later than the last whole frame, with times.
+        self._fed_text = ""
 
     def feed(self, samples: Any, text: str | None = None, *, sample_rate: int = SAMPLE_RATE) -> Decision:
         """Take the next piece of audio. Time is kept by the samples, and speech is found as it is in `replay`.
@@ -169,8 +175,9 @@ class Endpointer:
         if turn.decision.ended:
             return
         audio.add(to_float(samples))
-        if text:
+        if text and text != self._fed_text:
             self._texts.append((audio.fed_ms, text))
+            self._fed_text = text
         for start_ms, speaking in audio.frames():
             # Within a frame the probability changes only at a few known times. Deciding at the first and the last
             # millisecond of each stretch between them gives exactly what `score` computes.

@@ -13,7 +13,8 @@ from tracekit.policy import NO_ANSWER, next_poll_ms
 from tracekit.util.machine import count_cores
 from tracekit.util.progress import log
 
-_threads = ThreadPoolExecutor(max(2, count_cores()), "tracekit")
+# Each input has threads of its own, so that a text model that hangs cannot hold up the audio model.
+_threads = {name: ThreadPoolExecutor(max(2, count_cores()), f"tracekit-{name}") for name in ("text", "audio")}
 
 
 class MemberStream:
@@ -51,13 +52,17 @@ class MemberStream:
         return time_ms >= self._due_ms
 
     def ask(self, moment: Moment, time_ms: float) -> Future[float]:
+        """Put the present question to the member. A failure is kept in the future, and never raised here."""
         self._polled_ms, self._ready_ms = time_ms - time_ms % (self._poll_ms or 1), time_ms + self._model_ms
         self._due_ms = math.inf
         if self.member.is_instant:
             self._pending = Future()
-            self._pending.set_result(self._answer(moment))
+            try:
+                self._pending.set_result(self._answer(moment))
+            except Exception as error:
+                self._pending.set_exception(error)
         else:
-            self._pending = _threads.submit(self._answer, moment)
+            self._pending = _threads[self.member.input].submit(self._answer, moment)
         return self._pending
 
     def _answer(self, moment: Moment) -> float:

@@ -4,13 +4,14 @@ UserTurnStrategies(stop=[TurnStopStrategy("run/detector", context)])
 """
 
 import asyncio
+import math
 import time
+from bisect import bisect_right
 from typing import Any
 
 from tracekit.errors import missing_extra
 from tracekit.live.endpointer import Endpointer
-from tracekit.text import join
-from tracekit.traces import Message
+from tracekit.text import join, normalize
 from tracekit.util.files import PathLike
 
 try:
@@ -27,7 +28,7 @@ def _now_ms() -> float:
 
 
 class TurnStopStrategy(BaseUserTurnStopStrategy):
-    """Decides on partials and finals.
+    """Decides on partials and finals, by the detector's text policy.
 
     Pipecat hands the language model only finals, so a turn whose last words are still interim is held
     until they are final, and at most until the timeout. `context` is the pipeline's `LLMContext`.
@@ -36,8 +37,11 @@ class TurnStopStrategy(BaseUserTurnStopStrategy):
     def __init__(self, detector: PathLike | Endpointer, context: Any = None) -> None:
         super().__init__()
         loaded = detector if isinstance(detector, Endpointer) else Endpointer.load(detector)
-        self._endpointer, self._context = (loaded.fork(wait_ms=0), context)  # So `update` never blocks the loop.
+        self._endpointer = loaded.fork(wait_ms=0)  # So that `update` never blocks the event loop.
+        self._context = context
         self._finals = self._interim = ""
+        self._text_changed_ms = 0.0
+        self._speech: list[tuple[float, float]] = []  # The start and end of each finished stretch of this turn.
         self._speaking_since_ms: float | None = None
         self._watch: asyncio.Task[None] | None = None
 
@@ -47,6 +51,7 @@ class TurnStopStrategy(BaseUserTurnStopStrategy):
 
     async def handle_user_turn_stopped(self) -> None:
         self._finals = self._interim = ""
+        self._speech = []
         await self._stop_watching()
 
     async def cleanup(self) -> None:
@@ -54,49 +59,62 @@ class TurnStopStrategy(BaseUserTurnStopStrategy):
         await super().cleanup()
 
     async def process_frame(self, frame: Any) -> None:
+        # The voice detector reports a start only after `start_secs` of speech, and a stop after `stop_secs` of quiet.
+        now_ms = _now_ms()
         if isinstance(frame, frames.VADUserStartedSpeakingFrame):
             await self._stop_watching()
-            self._speaking_since_ms = self._restart(_now_ms())
+            quiet_since_ms = self._speech[-1][1] if self._speech else -math.inf
+            self._speaking_since_ms = max(quiet_since_ms, now_ms - frame.start_secs * 1000)
+            self._reset()
         elif isinstance(frame, frames.VADUserStoppedSpeakingFrame) and self._speaking_since_ms is not None:
-            # The voice detector reports the end of speech only after `stop_secs` of quiet.
-            self._watch_from(max(self._speaking_since_ms, _now_ms() - frame.stop_secs * 1000))
+            self._watch_after(self._speaking_since_ms, max(self._speaking_since_ms, now_ms - frame.stop_secs * 1000))
         elif isinstance(frame, frames.TranscriptionFrame | frames.InterimTranscriptionFrame):
-            is_final = isinstance(frame, frames.TranscriptionFrame)
-            self._finals, self._interim = (
-                (join(self._finals, frame.text), "") if is_final else (self._finals, frame.text)
-            )
+            before = self._text
+            if isinstance(frame, frames.TranscriptionFrame):
+                self._finals, self._interim = join(self._finals, frame.text), ""
+            else:
+                self._interim = frame.text
+            if normalize(self._text) != normalize(before):
+                self._text_changed_ms = now_ms
             if self._speaking_since_ms is not None:
-                self._endpointer.update(self._speaking_since_ms, self._text, speaking=True)
+                # The model then has this prefix cached by the time the speaker stops.
+                self._endpointer.update(now_ms, self._text, speaking=True)
             elif self._watch is None and self._text:  # Words that the voice detector missed.
-                self._watch_from(self._restart(_now_ms()))
+                self._watch_after(now_ms, now_ms)
 
     @property
     def _text(self) -> str:
         return join(self._finals, self._interim)
 
-    def _restart(self, time_ms: float) -> float:
+    def _reset(self) -> None:
         messages = [m for m in (self._context.get_messages() if self._context else ()) if isinstance(m, dict)]
-        self._endpointer.reset(
-            [
-                Message(m["role"], m["content"])
-                for m in messages
-                if m["role"] == "assistant" and isinstance(m.get("content"), str)
-            ]
-        )
-        self._endpointer.update(time_ms, self._text, speaking=True)
-        return time_ms
+        self._endpointer.reset([m for m in messages if m["role"] == "assistant" and isinstance(m.get("content"), str)])
 
-    def _watch_from(self, quiet_since_ms: float) -> None:
+    def _watch_after(self, start_ms: float, end_ms: float) -> None:
+        """Wait for the end of the turn in the silence after this stretch of speech.
+
+        The policy weighs the turn's timing, and that is known only in hindsight. So the Endpointer is told the whole
+        turn again, with every start, stop and the newest text at their true times.
+        """
         self._speaking_since_ms = None
-        self._endpointer.update(quiet_since_ms, self._text, speaking=False)
-        self._watch = self.create_task(self._await_end(quiet_since_ms + self._endpointer.policy.timeout_ms))
+        self._speech.append((start_ms, end_ms))
+        self._reset()
+        updates = [
+            (time_ms, is_start) for span in self._speech for time_ms, is_start in zip(span, (True, False), strict=True)
+        ]
+        if self._text:
+            place = bisect_right(updates, self._text_changed_ms, key=lambda update: update[0])
+            updates.insert(place, (self._text_changed_ms, place > 0 and updates[place - 1][1]))
+        for time_ms, speaking in updates:
+            self._endpointer.update(time_ms, self._text if time_ms >= self._text_changed_ms else None, speaking)
+        self._watch = self.create_task(self._await_end(end_ms + self._endpointer.policy.timeout_ms))
 
     async def _await_end(self, timeout_ms: float) -> None:
         while not self._endpointer.update(_now_ms(), self._text, speaking=False).ended or (
             self._interim.strip() and _now_ms() < timeout_ms
         ):
             await asyncio.sleep(TICK_S)
-        self._watch = None
+        self._watch, self._speech = None, []
         await self.report_user_turn_stopped()
 
     async def _stop_watching(self) -> None:

@@ -46,7 +46,7 @@ class TurnState:
         language: str | None,
         policy: Policy | None,
     ) -> None:
-        self._detector, self._context, self._language, self._given = detector, context, language, policy
+        self._detector, self._context, self._language, self.given_policy = detector, context, language, policy
         self._readers = [stream for stream in streams if stream.member.input == "text"]
         self._listeners = [stream for stream in streams if stream.member.input == "audio"]
         self.read_audio: Callable[[], ReadAudio] | None = None  # Set once the app passes audio.
@@ -73,7 +73,7 @@ class TurnState:
     @property
     def policy(self) -> Policy:
         mode = self._detector.modes[self._inputs]
-        return self._given or mode.by_language.get(self._language or "", mode.policy)
+        return self.given_policy or mode.by_language.get(self._language or "", mode.policy)
 
     def observe(self, time_ms: float, text: str | None, speaking: bool) -> list[Future[float]]:
         """Take in what holds from `time_ms` on. Returns the answers that were asked for because of it."""
@@ -118,15 +118,14 @@ class TurnState:
         streams = (*self._readers, *self._listeners)
         for stream in streams:
             stream.collect()
-        shown, reason = self._readers[0].probability if self._readers else None, None
+        shown = self._readers[0].probability if self._readers else None
+        reason = None
         if (quiet_ms := self.quiet_ms) is not None:
             inputs, answers = self._inputs, {stream.member.name: stream.answer_at(self.time_ms) for stream in streams}
             age = text_age_feature(self.time_ms - self._text_changed_ms if self._text else 0)
             combiner = self._detector.modes[inputs].combiner
             probability = float(self._detector.probability(inputs, combiner, answers, self._timing | {TEXT_AGE: age}))
-            shown, reason = (
-                probability if probability >= 0 else shown,
-                reason_to_end(self.policy, probability, quiet_ms),
-            )
+            shown = probability if probability >= 0 else shown
+            reason = reason_to_end(self.policy, probability, quiet_ms)
         self.decision = Decision(reason is not None, reason, shown)
         return self.decision
