@@ -9,6 +9,7 @@ from hypothesis import settings
 
 import tracekit
 from made_up import conversations, small_model, write_run
+from spliced import spliced_turns
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("quick")
@@ -59,3 +60,21 @@ def trained_run(tmp_path_factory, small_llama):
     tracekit.label(run=run, within=0)
     tracekit.train(run=run, base=small_llama, learning_rate=3e-3, epochs=1)
     return run
+
+
+@pytest.fixture(scope="session")
+def combined_run(tmp_path_factory, small_llama):
+    """Spliced recordings with a detector that has a text, a last-words and an audio model. Copy it to change it."""
+    folder = tmp_path_factory.mktemp("combined")
+    run = write_run(folder / "run", spliced_turns(folder / "audio", 110))
+    tracekit.label(run=run, within=0)
+    tracekit.train(run=run, base=small_llama, learning_rate=3e-3, epochs=1, model_ms=16)
+    return run
+
+
+@pytest.fixture(scope="session")
+def combined_onnx(tmp_path_factory, combined_run):
+    """The int8 export of the detector of `combined_run`."""
+    folder = tmp_path_factory.mktemp("export") / "onnx"
+    tracekit.export_onnx(folder, run=combined_run, int8=True)
+    return folder

@@ -2,17 +2,35 @@
 
 import asyncio
 import time
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
-from tracekit import Endpointer, Policy
+from made_up import conversations
+from tracekit import Endpointer, Moment, Policy
+from tracekit.detectors.baselines import WordCount
+from tracekit.detectors.combiner import TEXT_AGE, TIMING, Combiner
+from tracekit.detectors.detector import Detector, Mode
+from tracekit.live.livekit import TurnDetector
+from tracekit.text import normalize
 
-SURE, NEVER = Policy(0, 200, 30_000), Policy(1, 200, 600)
+FINISHED, UNFINISHED = "Call my sister please.", "call my"
+LONG_MS = 30_000  # No test waits this long.
 
 
 @pytest.fixture
 def load(trained_run):
-    return lambda policy: Endpointer.load(trained_run / "detector", policy=policy)
+    """The trained language model alone, with a threshold between its answers for the two texts."""
+    trained = Endpointer.load(trained_run / "detector").detector
+    low, high = trained.members[0].ask([Moment(normalize(text), text) for text in (UNFINISHED, FINISHED)])
+    assert low < high
+
+    def endpointer(timeout_ms):
+        modes = {"text": Mode(Policy((low + high) / 2, 200, timeout_ms))}
+        return Endpointer(replace(trained, members=trained.members[:1], combines=False, modes=modes))
+
+    return endpointer
 
 
 async def livekit_turn(detector, words):
@@ -68,24 +86,52 @@ async def livekit_turn(detector, words):
     session.input.audio = Silence(label="silence")
     await session.start(Agent(instructions=""))
     try:
-        return await asyncio.wait_for(committed, 20)  # Less than SURE's timeout.
+        return await asyncio.wait_for(committed, 20)
     finally:
         await session.aclose()
 
 
 @pytest.mark.parametrize(
-    ("policy", "fails", "least_s"), [(SURE, False, 0.15), (NEVER, False, 0.55), (Policy(0, 0, 600), True, 0.55)]
+    ("words", "timeout_ms", "fails", "least_s"),
+    [(FINISHED, LONG_MS, False, 0.15), (UNFINISHED, 1500, False, 1.45), (FINISHED, 1500, True, 1.45)],
 )
-def test_livekit_takes_the_delay_when_sure_and_else_the_timeout(load, monkeypatch, policy, fails, least_s):
+def test_livekit_takes_the_delay_when_sure_and_else_the_timeout(load, monkeypatch, words, timeout_ms, fails, least_s):
     pytest.importorskip("livekit.agents")
-    from tracekit.live.livekit import TurnDetector
-
-    endpointer = load(policy)
+    endpointer = load(timeout_ms)
     if fails:
-        monkeypatch.setattr(endpointer.detector.network, "resume", lambda *_: 1 / 0)
-    text, waited_s = asyncio.run(livekit_turn(TurnDetector(endpointer), "Call my sister."))
-    assert text == "Call my sister."
+        monkeypatch.setattr(endpointer.detector.members[0].network, "resume", lambda *_: 1 / 0)
+    text, waited_s = asyncio.run(livekit_turn(TurnDetector(endpointer), words))
+    assert text == words
     assert waited_s > least_s
+
+
+def livekit_wait_ms(detector, text):
+    """The wait that LiveKit chooses from the adapter's answers."""
+    chat = SimpleNamespace(items=[SimpleNamespace(type="message", role="user", text_content=text)])
+    is_sure = asyncio.run(detector.predict_end_of_turn(chat)) >= asyncio.run(detector.unlikely_threshold("en"))
+    return round(1000 * detector.turn_handling()["endpointing"]["min_delay" if is_sure else "max_delay"])
+
+
+@pytest.mark.parametrize("timing_weight", [0.3, -0.3])
+def test_livekit_never_waits_less_than_the_graded_text_policy(trained_run, timing_weight):
+    combiner = Combiner({"text": 1, "last-words": 1, **dict.fromkeys(TIMING, timing_weight)}, -8 * timing_weight)
+    mode = Mode(Policy.graded([(0.02, 3000), (0.1, 1500), (0.3, 900), (0.6, 500), (0.9, 200)]), combiner)
+    trained = Endpointer.load(trained_run / "detector").detector
+    endpointer = Endpointer(replace(trained, modes={"text": mode}), wait_ms=60_000)
+    adapter, waits_ms = TurnDetector(endpointer), set()
+    for trace in conversations(60, seed=5):
+        said = 0
+        for count, (start_ms, end_ms) in enumerate(trace.speech, 1):
+            said += (end_ms - start_ms) // 300
+            text = " ".join(trace.final.split()[:said])
+            waits_ms.add(wait_ms := livekit_wait_ms(adapter, text))
+            # The same words and speech, with the silence going on for as long as LiveKit would wait.
+            endpointer.reset()
+            for span in trace.speech[:count]:
+                endpointer.update(span.start_ms, None, True)
+                endpointer.update(span.end_ms, text if span.end_ms == end_ms else None, False)
+            assert any(endpointer.update(end_ms + ms, text, False).ended for ms in range(wait_ms % 50, wait_ms + 1, 50))
+    assert len(waits_ms) == 2
 
 
 async def pipecat_turns(endpointer, script):
@@ -129,15 +175,36 @@ async def pipecat_turns(endpointer, script):
 
 
 @pytest.mark.parametrize(
-    ("policy", "script", "turns"),
+    ("timeout_ms", "script", "turns"),
     [
-        (SURE, ["start", "call my~", 0.3, "call my sister", "stop", 1.5], ["call my sister"]),
-        (SURE, ["start", "call my sister~", "stop", 0.7, "Call my sister.", 1.0], ["Call my sister."]),
-        (Policy(1, 200, 1200), ["start", "call my", "stop", 0.3, "start", "sister", "stop", 2.0], ["call my sister"]),
-        (NEVER, ["start", "one", "stop", 1.2, "start", "two", "stop", 1.2], ["one", "two"]),
+        (LONG_MS, ["start", "call my~", 0.3, FINISHED, "stop", 1.5], [FINISHED]),
+        (LONG_MS, ["start", UNFINISHED, "stop", 1.0], []),
+        (LONG_MS, ["start", "call my sister please~", "stop", 0.7, FINISHED, 1.0], [FINISHED]),
+        (LONG_MS, ["start", UNFINISHED, "stop", 0.5, "start", "sister please", "stop", 1.5], ["call my sister please"]),
+        (600, ["start", UNFINISHED, "stop", 1.2, "start", UNFINISHED, "stop", 1.2], [UNFINISHED] * 2),
     ],
-    ids=["sure", "words still interim are not lost", "a pause is not cut off", "timeout"],
+    ids=["sure", "unsure", "words still interim are not lost", "a pause is not cut off", "timeout"],
 )
-def test_pipecat_ends_turns_by_the_policy(load, policy, script, turns):
+def test_pipecat_ends_turns_by_the_policy(load, timeout_ms, script, turns):
     pytest.importorskip("pipecat")
-    assert asyncio.run(pipecat_turns(load(policy), script)) == turns
+    assert asyncio.run(pipecat_turns(load(timeout_ms), script)) == turns
+
+
+def going_by(weights, bias):
+    """An Endpointer that weighs only these timing features. It waits 400 ms when it is sure, and else very long."""
+    modes = {"text": Mode(Policy.graded([(0.1, LONG_MS), (0.9, 400)]), Combiner(weights, bias))}
+    return Endpointer(Detector("timing", (WordCount("word-count"),), combines=True, modes=modes))
+
+
+@pytest.mark.parametrize(
+    ("weights", "bias", "script", "turns"),
+    [
+        ({"gaps_so_far": 20}, -5, ["start", "one", "stop", 0.8, "start", "two", "stop", 1.5], ["one two"]),
+        ({"gaps_so_far": -20}, 5, ["start", "one", "stop", 0.05, "start", "two", "stop", 1.0], []),
+        ({TEXT_AGE: -10}, 15, ["start", 1.2, "one", "stop", 1.5], ["one"]),
+    ],
+    ids=["a pause makes it sure", "a pause makes it unsure", "text is as old as its arrival"],
+)
+def test_pipecat_gives_the_graded_policy_the_whole_turns_timing(weights, bias, script, turns):
+    pytest.importorskip("pipecat")
+    assert asyncio.run(pipecat_turns(going_by(weights, bias), script)) == turns

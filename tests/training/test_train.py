@@ -16,15 +16,22 @@ from safetensors.torch import load_file
 
 import tracekit
 from made_up import SENTENCES, conversations, small_model, write_run
-from tracekit import TracekitError
-from tracekit.detectors.card import Card, Readout
-from tracekit.detectors.registry import Reading, find_detector
+from tracekit import Message, Moment, TracekitError
+from tracekit.detectors.registry import CheckpointFormat, find_detector
+from tracekit.models.text_config import Readout, TextConfig
 from tracekit.text import normalize
 from tracekit.training.recipes import make_trainable
 from tracekit.training.row_metrics import equal_cost_threshold
 from tracekit.util.files import sample_folder
 
-QUESTIONS = [("call my sister please", "Whom?"), ("call my sister and", "")]
+QUESTIONS = [
+    Moment("call my sister please", "call my sister please", (Message("assistant", "Whom?"),)),
+    Moment("call my sister and", "call my sister and"),
+]
+
+
+def text_model(folder, **checkpoint):
+    return find_detector(str(folder), CheckpointFormat(**checkpoint)).members[0]
 
 
 @pytest.fixture(scope="module")
@@ -66,15 +73,15 @@ def test_train_save_load_and_score(tmp_path, easy, kind, recipe, method):
     assert tracekit.score(run=run).attrs["summary"]["split"] == "all"
 
     # The folder is a standard one: PEFT and transformers alone give the same probabilities.
-    folder, detector = run / "detector", find_detector(str(run / "detector"))
+    folder, member = run / "detector", text_model(run / "detector")
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     model = transformers.AutoModelForCausalLM.from_pretrained(folder if method == "full" else base)
     if method != "full":
         model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
         model.get_output_embeddings().weight.data[2000:] = 0
         model = PeftModel.from_pretrained(model, folder)
-    answers = [tokenizer.encode(answer)[0] for answer in detector.card.answers]
-    for prompt, probability in zip(detector.encode(QUESTIONS), detector.ask(QUESTIONS), strict=True):
+    answers = [tokenizer.encode(answer)[0] for answer in member.config.answers]
+    for prompt, probability in zip(member.encode(QUESTIONS), member.ask(QUESTIONS), strict=True):
         logits = model(torch.tensor([prompt])).logits[0, -1].detach()
         expected = logits[answers].softmax(0)[0] if answers else logits.softmax(0)[tokenizer.eos_token_id]
         assert probability == pytest.approx(expected.item(), abs=1e-4)
@@ -87,7 +94,7 @@ def test_lora_on_lfm2s_real_shape():
     )  # fmt: skip
     with torch.device("meta"):
         model = make_trainable(
-            transformers.Lfm2ForCausalLM(config), Card("", "yes-no", "{text}", method="lora"), Readout([1], [2])
+            transformers.Lfm2ForCausalLM(config), TextConfig("", "yes-no", "{text}", method="lora"), Readout([1], [2])
         )
     assert sum(weight.numel() for weight in model.parameters() if weight.requires_grad) == 3_883_008
 
@@ -120,9 +127,9 @@ def test_a_checkpoint_made_elsewhere_is_read_with_its_own_prompt(tmp_path, easy,
     tracekit.train(
         easy, run=tmp_path, base=small_llama, recipe="decision-tokens", prompt=prompt, epochs=1, learning_rate=1e-3
     )
-    ours = find_detector(str(tmp_path / "detector")).ask(QUESTIONS)
+    ours = text_model(tmp_path / "detector").ask(QUESTIONS)
     (tmp_path / "detector" / "tracekit.json").unlink()
-    assert find_detector(str(tmp_path / "detector"), Reading(prompt=prompt)).ask(QUESTIONS) == pytest.approx(ours)
+    assert text_model(tmp_path / "detector", prompt=prompt).ask(QUESTIONS) == pytest.approx(ours)
 
 
 def test_an_adapter_trained_through_the_multimodal_class_loads(tmp_path):
@@ -132,9 +139,9 @@ def test_an_adapter_trained_through_the_multimodal_class_loads(tmp_path):
     config = LoraConfig(target_modules=["q_proj", "down_proj"], init_lora_weights=False)
     model = get_peft_model(transformers.AutoModelForImageTextToText.from_pretrained(base), config).eval()
     model.save_pretrained(tmp_path / "adapter")
-    detector = find_detector(str(tmp_path / "adapter"), Reading("eos"))
-    expected = model(torch.tensor(detector.encode(QUESTIONS[:1]))).logits[0, -1].softmax(0)[2].item()
-    assert detector.ask(QUESTIONS[:1])[0] == pytest.approx(expected, rel=1e-3)
+    member = text_model(tmp_path / "adapter", recipe="eos")
+    expected = model(torch.tensor(member.encode(QUESTIONS[:1]))).logits[0, -1].softmax(0)[2].item()
+    assert member.ask(QUESTIONS[:1])[0] == pytest.approx(expected, rel=1e-3)
 
 
 def test_eos_rows_train_from_the_run_and_from_a_file(tmp_path, small_llama):
