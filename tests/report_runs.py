@@ -2,6 +2,7 @@
 
 import json
 import random
+from pathlib import Path
 
 import numpy as np
 import soundfile
@@ -11,6 +12,14 @@ from tracekit.traces import Clip, Message, Partial, Span, Trace
 
 MARKUP = '</script><!--<script><img src=x onerror="window.injected=1"> {{ 1 }} $x^$ &amp; 🙂'
 WORDS = "please send the blue parcel to my office on monday before nine and call me".split()  # noqa: SIM905
+COUNTS = ("right", "early", "missed", "interrupted", "interrupted_at_least", "latency_ms")
+PLUGIN = "def detect(moments):\n    return [(len(m.text) * 37 % 101) / 101 for m in moments]\n"
+
+
+def embedded(path, name):
+    return json.loads(
+        Path(path).read_text("utf-8").split(f'<script id="{name}"')[1].split(">", 1)[1].split("</script>")[0]
+    )
 
 
 def spoken(turn_id, text, pause_ms=0, step=" ", **facts):

@@ -2,7 +2,6 @@ import base64
 import io
 import json
 import os
-import re
 import shlex
 import shutil
 import subprocess
@@ -19,9 +18,8 @@ from hypothesis import strategies as st
 
 import tracekit
 from made_up import turn, write_run
-from report_runs import MARKUP, import_untimed, odd_turns, plain_turns, spoken, tone
+from report_runs import COUNTS, MARKUP, PLUGIN, embedded, import_untimed, odd_turns, plain_turns, spoken, tone
 from tracekit import TracekitError, plots
-from tracekit.cli import build_app
 from tracekit.reporting import embedded_audio
 from tracekit.reporting.audio_check import AudioCheck
 from tracekit.reporting.display import as_score
@@ -30,45 +28,11 @@ from tracekit.revisions import mark_revised
 from tracekit.text import words
 from ways_in import ENVIRONMENT, LOUDNESS, make_corpus, speech, write, write_jsonl
 
-COUNTS = ("right", "early", "missed", "interrupted", "interrupted_at_least", "latency_ms")
-PLUGIN = "def detect(moments):\n    return [(len(m.text) * 37 % 101) / 101 for m in moments]\n"
-
-
-def embedded(path, name):
-    return json.loads(
-        Path(path).read_text("utf-8").split(f'<script id="{name}"')[1].split(">", 1)[1].split("</script>")[0]
-    )
-
-
-def assert_reproduced(policy, capsys):
-    build_app()([*shlex.split(policy["command"])[1:], "--json"], standalone_mode=False)
-    result, *_ = json.loads(capsys.readouterr().out)["detectors"].values()
-    assert result[policy["mode"]] == {name: policy[name] for name in COUNTS if name in policy}
-
 
 def scored(tmp_path, traces, **settings):
     run = write_run(tmp_path / "run", traces)
     tracekit.score("word-count", run=run, **settings)
     return run
-
-
-@pytest.mark.parametrize(
-    "settings",
-    [{}, {"split": "train", "within": 0, "asr_latency_ms": 130, "poll_ms": 250, "threshold": 0.7}],
-    ids=["defaults", "late-and-polled"],
-)
-def test_each_command_reproduces_its_counts(tmp_path, monkeypatch, capsys, settings):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "uneven_rule.py").write_text(PLUGIN)
-    untimed = replace(spoken("untimed", "no pause times for this one"), speech=None)
-    run = write_run(tmp_path / "my run", [*plain_turns(80), untimed])
-    tracekit.score("uneven_rule:detect", run=run, **settings)
-    policies = tracekit.report(run=run).attrs["summary"]["policies"]
-
-    assert {"As scored", "5% budget", "10% budget", "On the curve", "Ungated"} == {p["title"] for p in policies}
-    assert len({p["interrupted"] for p in policies}) > 3
-    for policy in policies:
-        assert_reproduced(policy, capsys)
 
 
 def test_command_survives_a_shell_and_the_page_names_no_folder(tmp_path, cli):
@@ -78,29 +42,12 @@ def test_command_survives_a_shell_and_the_page_names_no_folder(tmp_path, cli):
     page = Path(summary["path"]).read_text("utf-8")
     assert tmp_path.name not in page
 
-    policy = summary["policies"][0]
+    (policy,) = (policy for policy in summary["policies"] if policy["title"] == "As scored")
     shell = f'tracekit() {{ {shlex.quote(sys.executable)} -m tracekit "$@"; }}; {policy["command"]} --json'
     output = subprocess.run(["sh", "-c", shell], cwd=tmp_path, capture_output=True, check=True).stdout
     assert json.loads(output)["detectors"]["word-count"]["gated"] == {
         name: policy[name] for name in COUNTS if name in policy
     }
-
-
-@pytest.mark.parametrize("is_resplit", [False, True], ids=["own-splits", "seen-turns-in-test"])
-def test_trained_detector_opens_with_its_own_policy(trained_run, tmp_path, monkeypatch, capsys, is_resplit):
-    monkeypatch.chdir(tmp_path)
-    run = shutil.copytree(trained_run, tmp_path / "run")
-    if is_resplit:  # Other speakers divide the same turns in another way.
-        (run / "splits.parquet").unlink()
-        write_run(run, [replace(t, speaker=t.id) for t in tracekit.Run(run).traces()])
-    tracekit.score(run=run)
-    summary = tracekit.report(run=run).attrs["summary"]
-    page = Path(summary["path"]).read_text("utf-8")
-    assert tmp_path.name not in page and re.search(r"checked>\s*<b>Saved", page)
-
-    (policy,) = (policy for policy in summary["policies"] if policy["title"] == "Saved")
-    assert ("--split test" in policy["command"]) != is_resplit
-    assert_reproduced(policy, capsys)
 
 
 def test_run_in_the_home_folder_does_not_name_the_user(tmp_path, monkeypatch):

@@ -69,6 +69,10 @@ def test_arrow_keys_step_through_policies_and_all_outcomes_follow(report, visit)
             assert page.inner_text("#found") == f"{policy[name]} of {report['turns']} turns"
             assert page.inner_text(f"#policy-{index} [data-count={name}]") == str(policy[name])
         assert page.locator(".chosen").count() == (policy["mode"] == "gated")
+        page.locator("[value=all]").dispatch_event("click")
+        has_one_threshold = "--threshold" in policy["command"] and policy["threshold"] < 1
+        assert page.locator(".threshold").count() == has_one_threshold
+        assert ("cuts off" in page.inner_text(".fire")) == ("before the end" in page.inner_text("#story"))
         page.keyboard.press("ArrowRight")
 
 

@@ -39,7 +39,7 @@ def _show_run(summary: Summary) -> None:
 def _describe_fire(fire: Summary) -> str:
     policy = MODES.get(fire["mode"]) or f"{float(fire['mode']) * 100:.3g}% policy"
     if fire["interrupted"]:
-        how = {"right": " on the last words", "early": " early", "missed": " by timing out"}.get(fire["outcome"], "")
+        how = {"right": " near the last word", "early": " early", "missed": " by timing out"}.get(fire["outcome"], "")
         return f"{policy} cuts the speaker off{how}"
     return f"{policy} {'times out' if fire['outcome'] == 'missed' else 'fires'}: {fire['outcome']}"
 

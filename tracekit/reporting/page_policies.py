@@ -85,7 +85,7 @@ class _Candidates:
             elif (outcomes := self._score.stored_outcomes(budget)).turns.any():
                 origin = (
                     "Tuning would save this policy. The figures come from folds of speakers: each turn was ended by a "
-                    f"policy that was tuned in the same way without that turn's fold. They cut off {cost} in the "
+                    f"policy that was tuned in the same way on the other folds. These cut off {cost} in the "
                     f"{metrics.turns:,} turns that the detector was not trained on."
                 )
                 if (shown := int(outcomes.turns.sum())) < metrics.turns:
