@@ -42,12 +42,13 @@ def assert_reproduced(policy, run, capsys):
     arguments = shlex.split(policy["command"])[1:]
     build_app()([*arguments, "--json"], standalone_mode=False)
     (name, result), *_ = json.loads(capsys.readouterr().out)["detectors"].items()
-    if "--threshold" in arguments or "--waits" in arguments:
-        assert result[policy["mode"]] == {key: policy[key] for key in COUNTS if key in policy}
-        figures = result["at_threshold"]
-    else:  # The counts of a saved or a tuned policy are only in the stored table.
-        mode = arguments[arguments.index("--budget") + 1] if "--budget" in arguments else "saved"
-        figures = result["saved"] if mode == "saved" else result["budgets"][mode]
+    if "--budget" not in arguments:
+        counts, figures = ("saved_counts", "saved") if policy["title"] == "Saved" else (policy["mode"], "at_threshold")
+        assert result[counts] == {key: policy[key] for key in COUNTS if key in policy}
+        figures = result[figures]
+    else:  # A budget's counts are only in the stored table.
+        mode = arguments[arguments.index("--budget") + 1]
+        figures = result["budgets"][mode]
         rows = pd.read_parquet(run / "scores/turns.parquet")
         rows = rows[rows.detector == name]
         rows = rows[(rows["mode"] == mode) & rows.id.isin(rows.id[rows["mode"] == "ungated"])]

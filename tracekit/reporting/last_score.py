@@ -37,7 +37,8 @@ class TurnOutcomes:
 def read_metrics(stored: Mapping[str, Any]) -> PolicyMetrics:
     """A policy's figures from a score's summary. A figure that version 1 did not store is None."""
     figures: dict[str, Any] = {field.name: stored.get(field.name) for field in fields(PolicyMetrics)}
-    return PolicyMetrics(**figures | {"policy": Policy(**stored["policy"])})
+    figures["policy"] = Policy(**stored["policy"])
+    return PolicyMetrics(**figures)
 
 
 def is_tuned_by_folds(result: Mapping[str, Any]) -> bool:
