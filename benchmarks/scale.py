@@ -3,8 +3,8 @@
     python benchmarks/scale.py RUN
 
 The turns are RUN's, repeated under new ids and speakers with a word added, so that no text repeats. The
-detector is a plug-in and the base is a tiny model, so that what is timed is tracekit: the other benchmarks
-time real models.
+detector is a plug-in, or a tiny model under a combiner, so that what is timed is tracekit: the other
+benchmarks time real models.
 """
 
 import json
@@ -20,7 +20,12 @@ from tracekit import Run, Trace
 from tracekit.cli.output import table
 from tracekit.traces import Partial
 
-PLUGIN = "def detect(moments):\n    return [min(1, len(m.text) / 80 + m.raw_text.endswith('.') / 4) for m in moments]\n"
+PLUGIN = """
+def detect(moments):
+    return [min(1, len(m.text) / 80 + m.raw_text.endswith(".") / 4) for m in moments]
+
+detect.version = 1
+"""
 TINY = Path(__file__).resolve().parents[1] / "tests/formats/v1/detector"
 STEPS = {
     "import": ("import events.jsonl --run {new}", "import_logs('events.jsonl', run='{new}')"),
@@ -35,7 +40,12 @@ STEPS = {
         "export_eot_bench('p.parquet', 'mine:detect')",
     ),
     "report": ("report", "report()"),
-    "train": (f"train --method probe --base {TINY}", f"train(method='probe', base='{TINY}')"),
+    "train": (
+        f"train --inputs text --method probe --base {TINY}",
+        f"train(inputs='text', method='probe', base='{TINY}')",
+    ),
+    "tune": ("tune --budget 0.1", "tune(budget=0.1)"),
+    "score, trained, cached": ("score", "score()"),
 }
 
 
@@ -45,8 +55,16 @@ def copies(traces: Sequence[Trace], count: int) -> Iterator[Trace]:
         partials = tuple(
             Partial(time_ms, f"w{copy} {text}", f"w{copy} {stable}") for time_ms, text, stable in trace.partials
         )
+        # A copy starts a little later in its recording, or a trained detector would count it as seen.
+        audio = trace.audio and trace.audio._replace(start_ms=trace.audio.start_ms + copy)
         yield replace(
-            trace, id=f"t{number}", speaker=f"{trace.speaker}-{copy}", partials=partials, final=f"w{copy} {trace.final}"
+            trace,
+            id=f"t{number}",
+            speaker=f"{trace.speaker}-{copy}",
+            partials=partials,
+            final=f"w{copy} {trace.final}",
+            audio=audio,
+            input_digest=None,
         )
 
 
@@ -68,7 +86,6 @@ def prepare(traces: Sequence[Trace], count: int) -> None:
                 }
             )
             events.writelines(json.dumps({"id": trace.id, **row}) + "\n" for row in rows)
-    command(*STEPS["score, cached"][0].split())
 
 
 def main() -> None:
@@ -82,6 +99,8 @@ def main() -> None:
             os.chdir(folder)
             prepare(traces, count)
             for name, (words, call) in STEPS.items():
+                if name.endswith("cached"):
+                    command(*words.split())
                 costs[name].append(
                     (
                         command(*words.format(new="cli").split()),
