@@ -86,11 +86,15 @@ def test_an_unchanged_recording_is_read_once_for_its_key(tmp_path, monkeypatch):
     copy = Clip(str(shutil.copy(clip.path, tmp_path / "b.wav")))
     clips = [clip, copy, clip._replace(start_ms=100), Clip(str(tmp_path / "gone.wav")), None]
     traces = [turn("t", {}, "", audio=each) for each in clips]
-    keys = audio_keys.audio_keys(traces, tmp_path / "cache")
+
+    def read_keys():
+        return list(map(audio_keys.audio_key, traces, audio_keys.recording_digests(traces, tmp_path / "cache")))
+
+    keys = read_keys()
     assert keys[0] == keys[1] != keys[2]
     assert keys[3:] == [None, None]
     monkeypatch.setattr("tracekit.audio.decoding.open_clip", lambda clip: pytest.fail("It was read again."))
-    assert audio_keys.audio_keys(traces, tmp_path / "cache") == keys
+    assert read_keys() == keys
 
 
 def test_a_plugin_is_cached_only_under_a_version(twins):

@@ -1,3 +1,4 @@
+import gc
 from functools import partial
 from typing import Annotated
 
@@ -61,6 +62,7 @@ def command(
 ) -> None:
     """Measure how soon detectors end a turn, and how often they cut the speaker off."""
     arguments = options.api_arguments(locals() | {"waits": _parse_waits(waits), "verbose": None})
+    gc.set_threshold(100_000)  # Searching millions of partials for cycles, again and again, took an eighth of the time.
     summary = tracekit.score(**arguments).attrs["summary"]
     present(summary, as_json, partial(show_score, verbose=verbose, run=run))
     if summary["gate_failures"]:

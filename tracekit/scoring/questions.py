@@ -13,7 +13,7 @@ from tracekit.errors import TracekitError
 from tracekit.policy import NO_ANSWER
 from tracekit.scoring.seen_turns import TurnKeys
 from tracekit.scoring.timeline import Timeline, Track
-from tracekit.storage.audio_keys import audio_keys
+from tracekit.storage.audio_keys import audio_key
 from tracekit.storage.probability_cache import ProbabilityCache, StoredAnswers, input_keys
 from tracekit.traces import Span, Trace
 from tracekit.util.files import digest
@@ -50,10 +50,11 @@ class Questions:
         self.timeline, self.cache = timeline, cache
         self.turn_keys = TurnKeys(timeline.traces, cache.folder)
         self._load_audio = lru_cache(maxsize=2 * count_cores())(load_audio)
+        self._texts_read_by = lru_cache(lambda member: list(map(member.question, self._readings)))
 
     @cached_property
     def _audio_keys(self) -> list[str | None]:
-        return audio_keys(self.timeline.traces, self.cache.folder)
+        return list(map(audio_key, self.timeline.traces, self.turn_keys.recordings))
 
     @cached_property
     def has_audio(self) -> np.ndarray:
@@ -143,8 +144,7 @@ class Questions:
         """The answers over time, each `model_ms` after its question."""
         timeline, answers = self.timeline, np.nan_to_num(answers, nan=NO_ANSWER)
         if member.input == "text":
-            is_delayed = timeline.poll_ms or model_ms
-            texts = list(map(member.question, self._readings)) if is_delayed else None
+            texts = self._texts_read_by(member) if timeline.poll_ms or model_ms else None
             of_partials = answers if member.is_asked_at_every_partial else answers[timeline.reading]
             return timeline.track(of_partials, texts, model_ms)
         silences = timeline.silences.where(timeline.silences.length_ms >= member.asked_after_ms)

@@ -1,7 +1,8 @@
 """Which turns of a run a detector was trained or tuned on, by digests of their content."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,9 +36,10 @@ class TurnKeys:
 
     def __init__(self, traces: Sequence[Trace], cache: Path | None = None) -> None:
         self.traces, self._cache = traces, cache
+        self._among: dict[Seen, np.ndarray] = {}
 
     @cached_property
-    def _recordings(self) -> list[str | None]:
+    def recordings(self) -> list[str | None]:
         return recording_digests(self.traces, self._cache)
 
     @cached_property
@@ -49,28 +51,23 @@ class TurnKeys:
     def stored(self) -> set[str]:
         """What a record keeps of these turns. Several keys stand for each, as its audio may be gone later."""
         keys = set()
-        for trace, recording, transcript in zip(self.traces, self._recordings, self.transcripts, strict=True):
+        for trace, recording, transcript in zip(self.traces, self.recordings, self.transcripts, strict=True):
             keys |= {trace.input_digest or digest(trace.id, trace.final), transcript}
             if recording:
                 keys.add(_audio_key(trace, recording))
         return keys
 
-    @cached_property
-    def candidates(self) -> list[list[str | None]]:
-        """For each turn, every key under which a record may hold it."""
-        found = []
-        for trace, recording, transcript in zip(self.traces, self._recordings, self.transcripts, strict=True):
-            keys = [trace.input_digest, digest(trace.id, trace.final)]
-            if recording:
-                # Version 1 cards hold `input_digest`, which also covers what the corpus said of the turn back then.
-                languages, speeches = {None, trace.language}, {None, trace.speech}
-                keys += [
-                    _audio_key(trace, recording, language, speech) for language in languages for speech in speeches
-                ]
-            if not recording or _is_distinctive(normalize(trace.final)):
-                keys.append(transcript)
-            found.append(keys)
-        return found
+    def _candidates(self, turn: int) -> Iterator[str | None]:
+        """Every key under which a record may hold the turn, with the likeliest and cheapest first."""
+        trace = self.traces[turn]
+        yield trace.input_digest
+        yield digest(trace.id, trace.final)
+        if recording := self.recordings[turn]:
+            # Version 1 cards hold `input_digest`, which also covers what the corpus said of the turn back then.
+            for language, speech in product({None, trace.language}, {None, trace.speech}):
+                yield _audio_key(trace, recording, language, speech)
+        if not recording or _is_distinctive(normalize(trace.final)):
+            yield self.transcripts[turn]
 
     @cached_property
     def speakers(self) -> list[list[str]]:
@@ -82,10 +79,14 @@ class TurnKeys:
 
     def among(self, seen: Seen) -> np.ndarray:
         """Which of the turns were seen, whatever their ids, paths, languages and recognizer are now."""
-        found = _any_among(self.candidates, seen.turns) if seen.turns else np.zeros(len(self.traces), bool)
-        if texts := set(seen.texts):
-            found |= np.array([_rows_came_from(trace, texts) for trace in self.traces], bool)
-        return found
+        if seen not in self._among:
+            found = np.zeros(len(self.traces), bool)
+            if seen.turns:
+                found |= _any_among(map(self._candidates, range(len(self.traces))), seen.turns)
+            if texts := set(seen.texts):
+                found |= np.array([_rows_came_from(trace, texts) for trace in self.traces], bool)
+            self._among[seen] = found
+        return self._among[seen].copy()
 
     def overlap(self, seen: Seen) -> Overlap:
         """Which of the turns were seen, and which others share a speaker or a sentence with what was seen."""
@@ -154,6 +155,6 @@ def _sorted(groups: Iterable[Iterable[str]]) -> tuple[str, ...]:
     return tuple(sorted({key for group in groups for key in group}))
 
 
-def _any_among(keys_of_turns: Sequence[Sequence[str | None]], recorded: Iterable[str]) -> np.ndarray:
+def _any_among(keys_of_turns: Iterable[Iterable[str | None]], recorded: Iterable[str]) -> np.ndarray:
     known = set(recorded)
     return np.array([not known.isdisjoint(keys) for keys in keys_of_turns], bool)

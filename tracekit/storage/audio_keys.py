@@ -20,24 +20,26 @@ DIGESTS_FILE = "audio-digests.parquet"
 TIMESTAMP_STEP_S = 2  # On the coarsest file systems, a second write within this time leaves the same timestamps.
 
 
-def audio_keys(traces: Sequence[Trace], cache: Path | None = None) -> list[str | None]:
-    """A cache key for the audio that each turn has on disk now, or None where it has none that can be read.
+def audio_key(trace: Trace, recording: str | None) -> str | None:
+    """A cache key for the audio that a turn has on disk now, or None if it has none that can be read.
 
     The key covers the bytes of the recording and the turn's start, end and channel in it. It is the same after the
     file is renamed or copied, and differs once the file has changed.
 
     Args:
-        traces: The turns. A recording that several turns share is read once.
-        cache: A folder in which to remember digests, so that a later call only has to `stat` an unchanged file.
+        trace: The turn.
+        recording: Its entry in `recording_digests`.
     """
-    return [
-        digest(recording, trace.audio.selection) if recording and trace.audio else None
-        for trace, recording in zip(traces, recording_digests(traces, cache), strict=True)
-    ]
+    return digest(recording, trace.audio.selection) if recording and trace.audio else None
 
 
 def recording_digests(traces: Sequence[Trace], cache: Path | None = None) -> list[str | None]:
-    """The SHA-256 of the whole file or Parquet cell that holds each turn. The arguments are those of `audio_keys`."""
+    """The SHA-256 of the whole file or Parquet cell that holds each turn, or None where that cannot be read.
+
+    Args:
+        traces: The turns. A recording that several turns share is read once.
+        cache: A folder in which to remember digests, so that a later call only has to `stat` an unchanged file.
+    """
     recordings = [trace.audio and trace.audio.recording for trace in traces]
     # In this order, each row group of a Parquet file is read once.
     distinct = sorted(set(filter(None, recordings)), key=lambda clip: (clip.path, clip.row or 0))
