@@ -31,7 +31,7 @@ def two_step_policy(detector: Detector, policy: Policy) -> Policy:
         [least_probability(detector, dict.fromkeys(names, answer), count) for answer, count in TYPICAL_ENDS]
     )
     candidates = [
-        Policy(threshold, int(min(policy.detector_wait_ms(threshold), policy.timeout_ms)), policy.timeout_ms)
+        Policy(threshold, int(np.minimum(policy.detector_wait_ms(threshold), policy.timeout_ms)), policy.timeout_ms)
         for threshold, _ in policy.waits
     ]
     return min(candidates, key=lambda each: np.where(ends > each.threshold, each.delay_ms, each.timeout_ms).mean())
