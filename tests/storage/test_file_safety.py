@@ -289,3 +289,11 @@ tracekit.util.files.write_json(pathlib.Path("page.html"), 0)
         with atomic_file(Path("page.html")) as inner:
             inner.write_text("first")
     assert os.listdir() == ["page.html"] and Path("page.html").read_text() == "last"
+
+
+def test_a_run_that_was_copied_without_its_dotfiles_is_still_ours(trained_run, tmp_path):
+    tracekit.score(run=(scored := shutil.copytree(trained_run, tmp_path / "scored")))
+    run = shutil.copytree(scored, tmp_path / "copy", ignore=shutil.ignore_patterns(".*"))
+    tracekit.score(run=run)
+    assert tracekit.tune(run=run, budget=0.1).attrs["summary"]["previous"] == str(run / "detector-1")
+    assert (run / "detector-1/held-out/text.parquet").exists()

@@ -161,7 +161,7 @@ def _log_odds(steps: Steps) -> np.ndarray:
 
 def _first_spared(values: np.ndarray, weight: np.ndarray, allowed: float) -> float:
     """The first of the descending `values` at which their weight adds up to more than `allowed`, else the last."""
-    return float(values[min(np.searchsorted(np.cumsum(weight), allowed + 1e-9, "right"), len(values) - 1)])
+    return float(values[min(int(np.searchsorted(np.cumsum(weight), allowed + 1e-9, "right")), len(values) - 1)])
 
 
 def _rounded(probability: float) -> float:

@@ -1,7 +1,8 @@
 """Tell the files that tracekit wrote from a user's. Every writer checks here before it replaces or deletes anything.
 
 A folder that is written whole carries a listing with each file's SHA-256, so it may hold any names and subfolders.
-Single files, folders that grow file by file, and the folders of release 0.1.0 are recognised by their content.
+Single files, folders that grow file by file, and folders without a listing are recognised by their content.
+Release 0.1.0 wrote no listing, and a copy that skips dotfiles loses it.
 """
 
 import hashlib
@@ -64,11 +65,13 @@ def _is_scores_file(file: Path) -> bool:
     return _is_table(file)
 
 
-def _is_model_file(file: Path, runtime: str) -> bool:
-    """Weights and tokenizers carry no mark of ours, so the `tracekit.json` beside them decides."""
+def _is_model_file(file: Path, is_export: bool) -> bool:
+    """Weights and tokenizers carry no mark of ours, so the `tracekit.json` beside or above them decides."""
     if file.suffix == ".md" and not _is_readme(file, "Trained with tracekit"):
         return False
-    return bool(json.loads(file.with_name("tracekit.json").read_bytes())["runtime"] == runtime)
+    beside = file.with_name("tracekit.json")
+    card = beside if beside.exists() else file.parent.with_name(beside.name)
+    return ("int8" in json.loads(card.read_bytes())["training"]) == is_export
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +84,10 @@ class Kind:
     keeps_previous: bool = False  # Whether a replaced folder is renamed instead of deleted.
 
 
-_CARD_AND_TOKENIZER = r"tracekit\.json|README\.md|tokenizer(_config)?\.json"
+_DETECTOR_FILES = (
+    r"tracekit\.json|README\.md|tokenizer(_config)?\.json|last-words/weights\.json|held-out/[\w-]+\.parquet"
+    r"|audio/(encoder\.onnx(\.data)?|head\.json)|smart-turn/smart-turn-[\w.-]+\.onnx"
+)
 KINDS = {
     "table": Kind(_is_table),
     "predictions": Kind(_is_predictions),
@@ -91,14 +97,14 @@ KINDS = {
     "cache": Kind(_is_table, r"[\w-]+\.parquet", is_listed=False),
     "training": Kind(_is_checkpoint, r"checkpoint[\w-]*\.safetensors", is_listed=False),
     "dataset": Kind(_is_dataset_file, r"(train|validation|test)\.parquet|README\.md"),
-    "scores": Kind(_is_scores_file, r"summary\.json|(turns|probabilities)\.parquet"),
+    "scores": Kind(_is_scores_file, r"summary\.json|(turns|probabilities|ungated)\.parquet"),
     "detector": Kind(
-        lambda file: _is_model_file(file, "torch"),
-        rf"{_CARD_AND_TOKENIZER}|chat_template\.jinja|(adapter_|generation_)?config\.json"
+        lambda file: _is_model_file(file, is_export=False),
+        rf"{_DETECTOR_FILES}|chat_template\.jinja|(adapter_|generation_)?config\.json"
         r"|(adapter_)?model(-\d+-of-\d+)?\.safetensors(\.index\.json)?",
         keeps_previous=True,
     ),
-    "onnx": Kind(lambda file: _is_model_file(file, "onnx"), rf"{_CARD_AND_TOKENIZER}|model\.onnx(\.data)?"),
+    "onnx": Kind(lambda file: _is_model_file(file, is_export=True), rf"{_DETECTOR_FILES}|model\.onnx(\.data)?"),
     "converted model": Kind(lambda _: False, ""),
 }
 
