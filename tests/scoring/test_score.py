@@ -100,6 +100,17 @@ def test_tiny_runs_are_counted_and_not_tuned(tmp_path, traces):
     assert tracekit.show(run=tmp_path).attrs["summary"]["turns"] == len(traces) + 1
 
 
+def test_a_fusion_on_a_tiny_run_says_why_it_cannot_be_fitted(tmp_path):
+    with pytest.raises(TracekitError, match="cannot be fitted: under 10 turns"):
+        tracekit.score("word-count+punctuation", run=write_run(tmp_path, conversations(5)))
+
+
+def test_turns_without_pauses_are_said_to_have_none(tmp_path):
+    run = write_run(tmp_path, [turn(f"t{n}", {300: "yes"}, "yes", [(0, 400)]) for n in range(30)])
+    verdict = tracekit.score("timer", run=run).attrs["summary"]["verdict"]
+    assert verdict.startswith("The data cannot tell how long to wait: these turns have no pauses")
+
+
 def test_a_few_pauses_never_choose_a_reckless_policy(tmp_path):
     traces = [turn(f"t{n}", {300: "a", 900: "a b c"}, "a b c", [(0, 400), (610, 800)]) for n in range(20)]
     summary = tracekit.score("word-count", run=write_run(tmp_path, traces)).attrs["summary"]

@@ -9,6 +9,7 @@ import numpy as np
 from tracekit.detectors.detector import AppConditions, Detector, Mode
 from tracekit.errors import TracekitError, require_choice
 from tracekit.labelling.partials import require_view
+from tracekit.scoring.intervals import FEWEST_PAUSES
 from tracekit.scoring.observations import Observations, combiners_of, observe
 from tracekit.scoring.questions import Questions
 from tracekit.scoring.seen_turns import Overlap
@@ -129,7 +130,9 @@ class DetectorOnRun:
     def seen(self) -> np.ndarray:
         """The turns that it was trained or tuned on, or that its combiner is fitted on for this score."""
         is_fitted_now = self.detector.combines and not self.detector.modes
-        return self.overlap.turns | self.tuning_turns if is_fitted_now else self.overlap.turns
+        return (
+            self.overlap.turns | self.tuning_turns if is_fitted_now and not self.why_not_tunable else self.overlap.turns
+        )
 
     @cached_property
     def _stored(self) -> dict[str, np.ndarray]:
@@ -184,6 +187,8 @@ class DetectorOnRun:
             return "these traces have no speech times, so cut-offs cannot be measured."
         if self.evaluation.splits.by == "none":
             return "under 10 turns are too few to tune on."
+        if not self.timeline.count_pauses(self._all):
+            return f"these turns have no pauses, and a reliable policy takes at least {FEWEST_PAUSES}."
         if not can_tune(self.tuning_observations):
             return "outside the test split there is no pause, or no end, in a turn that it was not trained on."
         return None

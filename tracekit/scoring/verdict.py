@@ -27,7 +27,7 @@ def cost(metrics: PolicyMetrics) -> str:
     """What a policy does, in words that follow its name."""
     if not metrics.turn_cutoff_rate:
         cut = f"none of {metrics.turns:,} turns"
-    elif metrics.turn_cutoff_rate > 0.4:
+    elif metrics.turn_cutoff_rate > 0.3:
         cut = f"{metrics.turn_cutoff_rate:.0%} of turns"
     else:
         cut = f"1 turn in {round(1 / metrics.turn_cutoff_rate):,}"
@@ -60,7 +60,7 @@ def _more_data(comparison: Comparison, sample: Sample) -> str:
     if comparison.latency_at_equal_cutoffs_interval_ms is None:
         return f"One {sample.grouped_by} has all the pauses; it would take at least 4 more {sample.grouped_by}s."
     if comparison.data_needed is None:
-        return "The two are so close that no likely amount of data would tell."
+        return "The measured difference is too small for any likely amount of data to confirm."
     groups = math.ceil(comparison.groups * (comparison.data_needed - 1))
     pauses = math.ceil(groups * comparison.pauses / comparison.groups)
     rounded = round(pauses, 2 - len(str(pauses)))
@@ -145,4 +145,5 @@ class Verdict:
         self._sentences.append(_basis(tuned, self._sample, self._is_out_of_fold))
 
     def add_no_answer(self, reason: str) -> None:
-        self._sentences.append(f"The data cannot tell whether {self._mention() or 'it'} beats the timer: {reason}")
+        question = "how long to wait" if self._name == "timer" else f"whether {self._mention() or 'it'} beats the timer"
+        self._sentences.append(f"The data cannot tell {question}: {reason}")
