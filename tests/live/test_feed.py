@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import soundfile
-from playing import by_feed
 
 import tracekit
+from playing import by_feed
 from tracekit import Endpointer, Policy, TracekitError
 from tracekit.detectors.detector import Mode
 
@@ -36,8 +36,7 @@ def break_member(monkeypatch, endpointer, name, fault=lambda *_: 1 / 0):
 @pytest.mark.parametrize(("failing", "left"), [("text", "audio"), ("last-words", "audio"), ("audio", "text")])
 def test_a_failed_member_leaves_the_others_working(endpointer, traces, monkeypatch, caplog, failing, left):
     narrowed = Endpointer(endpointer.detector.on_inputs(left), wait_ms=60_000)
-    # Here the audio mode never fires, since it also decides until the text or the audio model's failure arrives.
-    if left == "text":
+    if left == "text":  # The modes that listen decide until the failure is known, so here they are made to wait.
         slow = Mode(Policy.timer(5000))
         endpointer = with_modes(endpointer, **{"audio": slow, "text,audio": slow})
     expected = [by_feed(narrowed, trace) for trace in traces]
@@ -65,7 +64,7 @@ def test_every_form_of_the_same_samples_gives_the_same_decision(endpointer, trac
     decisions = set()
     for samples in (*forms, floats, floats[None], floats.tolist(), memoryview(floats)):
         endpointer.reset()
-        endpointer.feed(samples[:0] if isinstance(samples, list) else b"", "call my sister")
+        endpointer.feed(b"", "call my sister")
         decisions.add(endpointer.feed(samples))
     endpointer.reset()
     endpointer.feed(b"", "call my sister")

@@ -55,9 +55,12 @@ def test_little_data_gives_fewer_parts_and_says_why(
     assert endpointer.feed(np.pad(soundfile.read(recorded[0].audio.path)[0], (0, 90_000))).ended
 
 
-def test_audio_that_was_asked_for_and_cannot_be_had_is_an_error(tmp_path):
+def test_audio_that_was_asked_for_and_cannot_be_had_is_refused_before_training(recorded, tmp_path):
+    run = write_run(tmp_path / "one lacking", [replace(recorded[0], audio=None), *recorded[1:]])
+    with pytest.raises(TracekitError, match=f"1 lack them, such as '{recorded[0].id}'"):
+        tracekit.train(run=run, inputs="audio")
     with pytest.raises(TracekitError, match="no turn has both a recording"):
-        tracekit.train(run=write_run(tmp_path, conversations(30)), inputs="audio")
+        tracekit.train(run=write_run(tmp_path / "none", conversations(30)), inputs="audio")
 
 
 def test_test_turns_move_no_weight_and_no_policy(recorded, combined_run, small_llama, tmp_path):

@@ -40,6 +40,12 @@ def choose_parts(evaluation: Evaluation | None, inputs: str | None) -> Parts:
             raise TracekitError(f"An audio model cannot be trained: {lack}.")
         has_audio = False
         reasons.append(f"There is no audio model, because {lack}.")
+    if evaluation and not has_text and not (is_heard := evaluation.questions.has_audio).all():
+        raise TracekitError(
+            f"A detector that only listens needs every turn's recording and pauses, and {(~is_heard).sum():,} lack "
+            f"them, such as {evaluation.timeline.traces_of(~is_heard)[0].id!r}. Put the recordings back, or leave out "
+            "--inputs, so that those turns go by their text."
+        )
     pauses = evaluation.timeline.count_pauses(evaluation.side != "test") if evaluation else 0
     has_last_words = (
         has_text
