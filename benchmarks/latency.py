@@ -18,20 +18,18 @@ import numpy as np
 import tracekit
 from common import parser
 from folds import FOLDS, fold_of_turns, training_run
-from tracekit import Policy, Run, defaults
+from tracekit import Run, defaults
 from tracekit.cli.output import table
 from tracekit.detectors.detector import Detector, Mode
 from tracekit.detectors.registry import find_detector
 from tracekit.scoring.evaluation import Conditions, DetectorOnRun, Evaluation
-from tracekit.scoring.fires import candidate_thresholds
 from tracekit.scoring.observations import combiners_of
 from tracekit.scoring.steps import Endings
-from tracekit.scoring.sweep import sweep
 from tracekit.scoring.tuning import fit_modes
+from tracekit.scoring.two_step import tune_two_step
 from tracekit.storage.dataset import read_dataset
 
 RESAMPLES = 1000
-DELAYS_MS, TIMEOUTS_MS = range(200, 2001, 50), range(200, 5001, 50)
 
 
 def figures(evaluation: Evaluation, detectors: list[Detector], fold: np.ndarray) -> list[str]:
@@ -66,14 +64,10 @@ def retuned(detector: Detector, evaluation: Evaluation, is_graded: bool = True) 
     on_run = DetectorOnRun(evaluation, replace(detector, modes={}))
     observations, budget = on_run.tuning_observations, defaults.BUDGET
     modes = fit_modes(observations, evaluation.group, [budget], detector.possible_inputs)[budget]
-    if not is_graded:  # The quickest threshold, delay and timeout that keep to the budget, without a margin.
-        steps = observations.with_probabilities(combiners_of(modes))
-        chosen = evaluation.timeline.silences_of(on_run.tuning_turns)
-        steps = replace(steps, silences=steps.silences.where(chosen), silence=(np.cumsum(chosen) - 1)[steps.silence])
-        grid = sweep(steps, thresholds := candidate_thresholds(steps.probability), DELAYS_MS, TIMEOUTS_MS)
-        best = np.argmin(np.where(grid.cutoffs <= budget * grid.pauses, grid.latency_ms, np.inf))
-        delay, timeout, threshold = np.unravel_index(best, grid.cutoffs.shape)
-        policy = Policy(thresholds[threshold], DELAYS_MS[delay], TIMEOUTS_MS[timeout])
+    if not is_graded:
+        timeline, steps = evaluation.timeline, observations.with_probabilities(combiners_of(modes))
+        chosen, speaker = timeline.silences_of(on_run.tuning_turns), evaluation.group[timeline.silences.turn]
+        policy = tune_two_step(steps, chosen, speaker, budget)
         modes = {inputs: Mode(policy, mode.combiner) for inputs, mode in modes.items()}
     return replace(detector, modes=modes)
 
@@ -105,6 +99,7 @@ def parts(saved: list[Detector], clean: Detector) -> Iterator[tuple[str, Callabl
     if "audio" in names:
         yield "Audio alone", only("audio", combines=False), True
         yield "Audio and timing", only("audio"), True
+    yield "Text from real partials, with two waits", only("text", combines=False), False
     yield "All parts, with two waits", only(*names), False
 
 

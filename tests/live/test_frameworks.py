@@ -10,7 +10,7 @@ import pytest
 from made_up import conversations
 from tracekit import Endpointer, Moment, Policy
 from tracekit.detectors.baselines import WordCount
-from tracekit.detectors.combiner import TEXT_AGE, TIMING, Combiner
+from tracekit.detectors.combiner import TEXT_AGE, Combiner
 from tracekit.detectors.detector import Detector, Mode
 from tracekit.live.livekit import TurnDetector
 from tracekit.text import normalize
@@ -28,7 +28,7 @@ def load(trained_run):
 
     def endpointer(timeout_ms):
         modes = {"text": Mode(Policy((low + high) / 2, 200, timeout_ms))}
-        return Endpointer(replace(trained, members=trained.members[:1], combines=False, modes=modes))
+        return Endpointer(replace(trained, members=trained.members[:1], combines=False, modes=modes, two_step=None))
 
     return endpointer
 
@@ -112,26 +112,20 @@ def livekit_wait_ms(detector, text):
     return round(1000 * detector.turn_handling()["endpointing"]["min_delay" if is_sure else "max_delay"])
 
 
-@pytest.mark.parametrize("timing_weight", [0.3, -0.3])
-def test_livekit_never_waits_less_than_the_graded_text_policy(trained_run, timing_weight):
-    combiner = Combiner({"text": 1, "last-words": 1, **dict.fromkeys(TIMING, timing_weight)}, -8 * timing_weight)
-    mode = Mode(Policy.graded([(0.02, 3000), (0.1, 1500), (0.3, 900), (0.6, 500), (0.9, 200)]), combiner)
-    trained = Endpointer.load(trained_run / "detector").detector
-    endpointer = Endpointer(replace(trained, modes={"text": mode}), wait_ms=60_000)
-    adapter, waits_ms = TurnDetector(endpointer), set()
-    for trace in conversations(60, seed=5):
+def test_livekit_keeps_to_the_budget_on_new_turns_and_is_no_slower_than_a_timer(trained_run):
+    adapter, cut_off, pauses_ms, waits_ms = TurnDetector(trained_run / "detector"), 0, [], []
+    for trace in conversations(700, seed=5)[400:]:
         said = 0
-        for count, (start_ms, end_ms) in enumerate(trace.speech, 1):
-            said += (end_ms - start_ms) // 300
-            text = " ".join(trace.final.split()[:said])
-            waits_ms.add(wait_ms := livekit_wait_ms(adapter, text))
-            # The same words and speech, with the silence going on for as long as LiveKit would wait.
-            endpointer.reset()
-            for span in trace.speech[:count]:
-                endpointer.update(span.start_ms, None, True)
-                endpointer.update(span.end_ms, text if span.end_ms == end_ms else None, False)
-            assert any(endpointer.update(end_ms + ms, text, False).ended for ms in range(wait_ms % 50, wait_ms + 1, 50))
-    assert len(waits_ms) == 2
+        for span, following in zip(trace.speech, [*trace.speech[1:], None], strict=True):
+            said += (span.end_ms - span.start_ms) // 300
+            wait_ms = livekit_wait_ms(adapter, " ".join(trace.final.split()[:said]))
+            if following:
+                pauses_ms.append(following.start_ms - span.end_ms)
+                cut_off += pauses_ms[-1] > wait_ms
+            else:
+                waits_ms.append(wait_ms)
+    assert cut_off <= 0.06 * len(pauses_ms)
+    assert sum(waits_ms) / len(waits_ms) <= 1.1 * sorted(pauses_ms)[-1 - cut_off]
 
 
 async def pipecat_turns(endpointer, script):

@@ -4,10 +4,10 @@ import json
 import shutil
 
 import pytest
-from playing import agrees, by_feed, by_update, scored_ends
 
 import tracekit
 from made_up import write_run
+from playing import agrees, by_feed, by_update, scored_ends
 from spliced import spliced_turns
 from tracekit import Endpointer, Policy
 

@@ -10,10 +10,10 @@ import pytest
 import torch
 import transformers
 from peft import LoraConfig, get_peft_model
-from playing import by_update
 
 import tracekit
 from made_up import conversations, write_run
+from playing import by_update
 from tracekit import Decision, Endpointer, Moment, Policy
 
 EAGER = Policy(threshold=0, delay_ms=200, timeout_ms=1500)

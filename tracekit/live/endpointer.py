@@ -91,6 +91,11 @@ class Endpointer:
         self._given = self._turn.given_policy = policy
 
     @property
+    def two_step_policy(self) -> Policy:
+        """The policy for the text model's probability alone, for a framework that has only two waits."""
+        return self._given or self.detector.two_step or self.detector.modes["text"].policy
+
+    @property
     def answers(self) -> dict[str, float | None]:
         """By member, its probability for the newest text or the present silence, or None if it has not answered."""
         return {stream.member.name: stream.probability for stream in self._streams}

@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from tracekit.live.endpointer import Endpointer
-from tracekit.live.two_step import least_probability, two_step_policy
-from tracekit.text import words
 from tracekit.traces import Message
 from tracekit.util.files import PathLike
 
@@ -17,7 +15,7 @@ from tracekit.util.files import PathLike
 class TurnDetector:
     """LiveKit asks after each final transcript. It then waits `min_delay` if we are sure, else `max_delay`.
 
-    It gives neither the audio nor the turn's timing, so this follows a cautious two-step form of the text policy.
+    It gives neither the audio nor the turn's timing, so this goes by the text model and the two-step policy.
     """
 
     provider = "tracekit"
@@ -25,7 +23,7 @@ class TurnDetector:
     def __init__(self, detector: PathLike | Endpointer) -> None:
         self._endpointer = detector.fork() if isinstance(detector, Endpointer) else Endpointer.load(detector)
         self.model = Path(self._endpointer.detector.name).name
-        self._policy = two_step_policy(self._endpointer.detector, self._endpointer.policy)
+        self._policy = self._endpointer.two_step_policy
 
     def turn_handling(self) -> dict[str, Any]:
         """`AgentSession`'s `turn_handling`: this detector, with its policy's delay and timeout."""
@@ -49,5 +47,4 @@ class TurnDetector:
         wait_ms = min(self._policy.timeout_ms / 2, math.inf if timeout is None else timeout * 1000)
         endpointer = self._endpointer.fork(wait_ms=wait_ms, poll_ms=0)
         endpointer.reset(messages[:-1])
-        await endpointer.update_async(0, messages[-1].content, speaking=True)
-        return least_probability(endpointer.detector, endpointer.answers, len(words(messages[-1].content)))
+        return (await endpointer.update_async(0, messages[-1].content, speaking=True)).probability or 0.0

@@ -126,16 +126,11 @@ class PolicySearch:
             group: For each silence, a number for its speaker.
         """
         if self.pauses < FEWEST_PAUSES_TO_TUNE:
-            return self._cautious()
+            return self.cautious()
         expected, real, speaker = budget * self.pauses, self._real.pauses, group[self._is_pause]
 
-        def error_of(policy: Policy) -> float:
-            cut = real.are_cut(policy)
-            over_speakers = (np.bincount(speaker, cut - cut.mean()) ** 2).sum()
-            return math.sqrt(max(over_speakers, expected * (1 - budget)))
-
         if self._slopes:
-            error = error_of(self.quickest(math.floor(expected)))
+            error = self.standard_error(self.quickest(math.floor(expected)), budget, group)
             effective_speakers = self.pauses**2 / (np.bincount(speaker) ** 2).sum()
             weight = min(RECOMBINED_PER_SPEAKER * effective_speakers, MOST_RECOMBINED)
             steadied = _Limits(real.with_recombined(weight), self._slopes)
@@ -143,10 +138,16 @@ class PolicySearch:
             # The real pauses have a limit of their own, in case the long ones are those that sound finished.
             if not (policy := self._quickest([(steadied, max(0, allowed)), (self._real, expected + error)])).is_timer:
                 return policy
-        error = error_of(Policy.timer(self._real.timer_ms(expected)))
+        error = self.standard_error(Policy.timer(self._real.timer_ms(expected)), budget, group)
         return Policy.timer(self._real.timer_ms(max(0, expected - 1 - TIMER_MARGIN * error)))
 
-    def _cautious(self) -> Policy:
+    def standard_error(self, policy: Policy, budget: float, group: np.ndarray) -> float:
+        """Of the number of pauses that the policy cuts off: over speakers, but no less than for independent pauses."""
+        cut = self._real.pauses.are_cut(policy)
+        over_speakers = (np.bincount(group[self._is_pause], cut - cut.mean()) ** 2).sum()
+        return math.sqrt(max(over_speakers, self.pauses * budget * (1 - budget)))
+
+    def cautious(self) -> Policy:
         """A handful of pauses shows no policy to be safe. This one outlasts them all, and keeps the usual timeout."""
         longest_ms = int(self._real.pauses.steps.silences.length_ms.max())
         answers = self._ends.steps.probability[self._ends.steps.probability >= 0]

@@ -1,4 +1,4 @@
-"""Every two-step policy of a grid at once, as eot-bench's figures need."""
+"""Every two-step policy of a grid at once, for eot-bench's figures and for `two_step`."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
