@@ -33,4 +33,4 @@ def test_its_held_out_answers_still_match_their_turns(stored):
 
 def test_its_scores_open(stored):
     tracekit.report(run=stored)
-    assert "between 367 ms sooner and 7 ms later" in (stored / "report.html").read_text(encoding="utf-8")
+    assert "between 209 ms sooner and 42 ms later" in (stored / "report.html").read_text(encoding="utf-8")

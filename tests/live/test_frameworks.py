@@ -10,7 +10,7 @@ import pytest
 from made_up import conversations
 from tracekit import Endpointer, Moment, Policy
 from tracekit.detectors.baselines import WordCount
-from tracekit.detectors.combiner import TEXT_AGE, Combiner
+from tracekit.detectors.combiner import Combiner
 from tracekit.detectors.detector import Detector, Mode
 from tracekit.live.livekit import TurnDetector
 from tracekit.text import normalize
@@ -195,9 +195,8 @@ def going_by(weights, bias):
     [
         ({"gaps_so_far": 20}, -5, ["start", "one", "stop", 0.8, "start", "two", "stop", 1.5], ["one two"]),
         ({"gaps_so_far": -20}, 5, ["start", "one", "stop", 0.05, "start", "two", "stop", 1.0], []),
-        ({TEXT_AGE: -10}, 15, ["start", 1.2, "one", "stop", 1.5], ["one"]),
     ],
-    ids=["a pause makes it sure", "a pause makes it unsure", "text is as old as its arrival"],
+    ids=["a pause makes it sure", "a pause makes it unsure"],
 )
 def test_pipecat_gives_the_graded_policy_the_whole_turns_timing(weights, bias, script, turns):
     pytest.importorskip("pipecat")

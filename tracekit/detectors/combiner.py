@@ -10,11 +10,7 @@ from tracekit.audio.vad import SHORTEST_GAP_MS
 from tracekit.traces import Span
 from tracekit.util.log_odds import logit, sigmoid
 
-SPEECH_TIMING = ("last_stretch", "speech_so_far", "gaps_so_far", "longest_gap")
-TEXT_AGE = "text_age"
-TIMING = (*SPEECH_TIMING, TEXT_AGE)
-TEXT_AGE_STEP_MS = 300  # The age of the text counts in whole steps,
-TEXT_AGE_STEPS = 3  # up to this many.
+TIMING = ("last_stretch", "speech_so_far", "gaps_so_far", "longest_gap")
 MAX_LOG_ODDS = 7  # Keeps a member that only says 0 or 1 from drowning the others.
 
 
@@ -34,13 +30,11 @@ def member_feature(probability: Any) -> np.ndarray:
     return np.clip(logit(probability), -MAX_LOG_ODDS, MAX_LOG_ODDS)
 
 
-def text_age_feature(age_ms: Any) -> np.ndarray:
-    """From how long the text has stood unchanged."""
-    return np.minimum(age_ms // TEXT_AGE_STEP_MS, TEXT_AGE_STEPS)
-
-
 def speech_timings(speech: Iterable[Span]) -> Iterator[tuple[float, float, int, float]]:
-    """The values of `SPEECH_TIMING` at the end of each stretch of speech. Very short gaps count as speech."""
+    """The values of `TIMING` at the end of each stretch of speech, in tenths of a second but for the count of gaps.
+
+    Very short gaps count as speech.
+    """
     stretch_ms = total_ms = gaps = longest_gap_ms = 0
     previous_end_ms = None
     for start_ms, end_ms in speech:
@@ -54,4 +48,4 @@ def speech_timings(speech: Iterable[Span]) -> Iterator[tuple[float, float, int, 
 
 def speech_features(timings: Any) -> dict[str, np.ndarray]:
     """From one result of `speech_timings`, or from an array with a row for each."""
-    return dict(zip(SPEECH_TIMING, np.log1p(np.asarray(timings, np.float64)).T, strict=True))
+    return dict(zip(TIMING, np.log1p(np.asarray(timings, np.float64)).T, strict=True))

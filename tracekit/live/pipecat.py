@@ -6,12 +6,11 @@ UserTurnStrategies(stop=[TurnStopStrategy("run/detector", context)])
 import asyncio
 import math
 import time
-from bisect import bisect_right
 from typing import Any
 
 from tracekit.errors import missing_extra
 from tracekit.live.endpointer import Endpointer
-from tracekit.text import join, normalize
+from tracekit.text import join
 from tracekit.util.files import PathLike
 
 try:
@@ -40,7 +39,6 @@ class TurnStopStrategy(BaseUserTurnStopStrategy):
         self._endpointer = loaded.fork(wait_ms=0)  # So that `update` never blocks the event loop.
         self._context = context
         self._finals = self._interim = ""
-        self._text_changed_ms = 0.0
         self._speech: list[tuple[float, float]] = []  # The start and end of each finished stretch of this turn.
         self._speaking_since_ms: float | None = None
         self._watch: asyncio.Task[None] | None = None
@@ -69,13 +67,10 @@ class TurnStopStrategy(BaseUserTurnStopStrategy):
         elif isinstance(frame, frames.VADUserStoppedSpeakingFrame) and self._speaking_since_ms is not None:
             self._watch_after(self._speaking_since_ms, max(self._speaking_since_ms, now_ms - frame.stop_secs * 1000))
         elif isinstance(frame, frames.TranscriptionFrame | frames.InterimTranscriptionFrame):
-            before = self._text
             if isinstance(frame, frames.TranscriptionFrame):
                 self._finals, self._interim = join(self._finals, frame.text), ""
             else:
                 self._interim = frame.text
-            if normalize(self._text) != normalize(before):
-                self._text_changed_ms = now_ms
             if self._speaking_since_ms is not None:
                 # The model then has this prefix cached by the time the speaker stops.
                 self._endpointer.update(now_ms, self._text, speaking=True)
@@ -94,19 +89,14 @@ class TurnStopStrategy(BaseUserTurnStopStrategy):
         """Wait for the end of the turn in the silence after this stretch of speech.
 
         The policy weighs the turn's timing, and that is known only in hindsight. So the Endpointer is told the whole
-        turn again, with every start, stop and the newest text at their true times.
+        turn again, with every start and stop at its true time.
         """
         self._speaking_since_ms = None
         self._speech.append((start_ms, end_ms))
         self._reset()
-        updates = [
-            (time_ms, is_start) for span in self._speech for time_ms, is_start in zip(span, (True, False), strict=True)
-        ]
-        if self._text:
-            place = bisect_right(updates, self._text_changed_ms, key=lambda update: update[0])
-            updates.insert(place, (self._text_changed_ms, place > 0 and updates[place - 1][1]))
-        for time_ms, speaking in updates:
-            self._endpointer.update(time_ms, self._text if time_ms >= self._text_changed_ms else None, speaking)
+        for began_ms, stopped_ms in self._speech:
+            self._endpointer.update(began_ms, None, speaking=True)
+            self._endpointer.update(stopped_ms, None, speaking=False)
         self._watch = self.create_task(self._await_end(end_ms + self._endpointer.policy.timeout_ms))
 
     async def _await_end(self, timeout_ms: float) -> None:

@@ -5,13 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 
-from tracekit.detectors.combiner import (
-    TEXT_AGE,
-    TEXT_AGE_STEP_MS,
-    speech_features,
-    speech_timings,
-    text_age_feature,
-)
+from tracekit.detectors.combiner import speech_features, speech_timings
 from tracekit.detectors.detector import Detector
 from tracekit.detectors.moment import Moment, ReadAudio
 from tracekit.live.member_stream import MemberStream
@@ -53,7 +47,6 @@ class TurnState:
         self.time_ms, self.speaking = -math.inf, False
         self.decision = Decision(False, None, None)
         self._raw = self._text = ""
-        self._text_changed_ms = math.nan
         self._speech: list[Span] = []  # The stretches that have ended.
         self._speech_began_ms = 0.0
         self._timing: dict[str, object] = {}
@@ -90,7 +83,6 @@ class TurnState:
                 stream.pose(time_ms, time_ms + stream.member.asked_after_ms)
         self.time_ms, self.speaking = time_ms, speaking
         if text and text != self._raw and (normalized := normalize(text)):
-            self._text_changed_ms = time_ms if normalized != self._text else self._text_changed_ms
             self._raw, self._text = text, normalized
             for stream in self._readers:
                 stream.pose(stream.member.question(self._moment(None)), time_ms)
@@ -107,8 +99,6 @@ class TurnState:
     def next_event_ms(self) -> float:
         """The next time at which the probability may change although nothing new arrives."""
         events = [stream.next_event_ms(self.time_ms) for stream in (*self._readers, *self._listeners)]
-        if self._text:
-            events.append(self.time_ms + TEXT_AGE_STEP_MS - (self.time_ms - self._text_changed_ms) % TEXT_AGE_STEP_MS)
         return min(events, default=math.inf)
 
     def decide(self) -> Decision:
@@ -122,9 +112,8 @@ class TurnState:
         reason = None
         if (quiet_ms := self.quiet_ms) is not None:
             inputs, answers = self._inputs, {stream.member.name: stream.answer_at(self.time_ms) for stream in streams}
-            age = text_age_feature(self.time_ms - self._text_changed_ms if self._text else 0)
             combiner = self._detector.modes[inputs].combiner
-            probability = float(self._detector.probability(inputs, combiner, answers, self._timing | {TEXT_AGE: age}))
+            probability = float(self._detector.probability(inputs, combiner, answers, self._timing))
             shown = probability if probability >= 0 else shown
             reason = reason_to_end(self.policy, probability, quiet_ms)
         self.decision = Decision(reason is not None, reason, shown)

@@ -5,19 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tracekit.detectors.combiner import (
-    TEXT_AGE,
-    TEXT_AGE_STEP_MS,
-    TEXT_AGE_STEPS,
-    Combiner,
-    speech_features,
-    speech_timings,
-    text_age_feature,
-)
+from tracekit.detectors.combiner import Combiner, speech_features, speech_timings
 from tracekit.detectors.detector import INPUTS, Detector, Mode
 from tracekit.policy import NO_ANSWER
 from tracekit.scoring.steps import Endings, Rule, Steps, cut_silences, end_silences
-from tracekit.scoring.timeline import Timeline, Track, newest, pick
+from tracekit.scoring.timeline import Timeline, Track, newest
 from tracekit.traces import Span
 
 
@@ -100,20 +92,13 @@ def observe(
     detector: Detector, timeline: Timeline, tracks: Mapping[str, Track], turns: np.ndarray, has_audio: np.ndarray
 ) -> Observations:
     """The observations in the silences of the chosen `turns`, from a track for each member."""
-    changed = timeline.text_changes
-    changed_turn, changed_ms = timeline.turn[changed], timeline.time_ms[changed]
-    ages = range(TEXT_AGE_STEPS + 1 if detector.combines else len(detector.possible_inputs) > 1)
-    changes = [track.changes() for track in tracks.values()]
-    changes += [(changed_turn, changed_ms + age * TEXT_AGE_STEP_MS) for age in ages]
-    steps = cut_silences(timeline.silences, timeline.silences_of(turns), changes)
+    # A track changes at its turn's first partial, so no step begins without text and ends with it.
+    steps = cut_silences(timeline.silences, timeline.silences_of(turns), [track.changes() for track in tracks.values()])
     turn, time_ms = steps.turn, steps.time_ms
-    last_change = newest(changed_turn, changed_ms, turn, time_ms)
-    timing = {}
-    if detector.combines:
-        timing = speech_features(_speech_timings(timeline, turns)[steps.silence])
-        timing[TEXT_AGE] = text_age_feature(np.where(last_change >= 0, time_ms - pick(changed_ms, last_change, 0), 0))
+    timing = speech_features(_speech_timings(timeline, turns)[steps.silence]) if detector.combines else {}
     answers = {name: track.at(turn, time_ms) for name, track in tracks.items()}
-    return Observations(detector, timeline, steps, last_change >= 0, has_audio[turn], answers, timing)
+    has_text = timeline.reading_at(turn, time_ms) >= 0
+    return Observations(detector, timeline, steps, has_text, has_audio[turn], answers, timing)
 
 
 def _speech_timings(timeline: Timeline, turns: np.ndarray) -> np.ndarray:

@@ -154,12 +154,8 @@ class Timeline:
     def language(self) -> np.ndarray:
         return np.array([trace.language or "" for trace in self.traces], str)
 
-    @cached_property
-    def text_changes(self) -> np.ndarray:
-        """Which partials differ from the one before, once they are normalised."""
-        return self._changes(self.normalized)
-
     def _changes(self, texts: Sequence[object]) -> np.ndarray:
+        """Which partials differ from the one before, going by the given text for each reading."""
         differs = np.array([a != b for a, b in zip([None, *texts], texts, strict=False)], bool)
         new_reading = np.diff(self.reading, prepend=-1) != 0
         return (new_reading & differs[self.reading]) | (np.diff(self.turn, prepend=-1) != 0)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from tracekit.defaults import DELAY_MS
-from tracekit.detectors.combiner import TEXT_AGE, Combiner, member_feature
+from tracekit.detectors.combiner import Combiner, member_feature
 from tracekit.detectors.detector import Mode
 from tracekit.policy import Policy
 from tracekit.scoring.observations import Observations
@@ -55,8 +55,7 @@ def fit_combiner(observations: Observations, inputs: str) -> Combiner | None:
         return Combiner(dict.fromkeys(names, 1 / len(names))) if names else None
     features = {name: member_feature(observations.answers[name][rows]) for name in names}
     if pauses >= FEWEST_PAUSES_FOR_TIMING:
-        reads = bool(detector.members_for("text")) and "text" in inputs
-        features |= {name: values[rows] for name, values in observations.timing.items() if reads or name != TEXT_AGE}
+        features |= {name: values[rows] for name, values in observations.timing.items()}
     while features:
         model = fit_logistic(np.column_stack(list(features.values())), is_end, PENALTY)
         weights = dict(zip(features, model.weights.tolist(), strict=True))
