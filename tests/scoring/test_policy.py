@@ -196,6 +196,14 @@ def test_the_margin_is_wider_when_one_speaker_makes_the_long_pauses():
     assert gathered < spread <= 0.1
 
 
+def test_the_margin_is_wider_for_a_few_speakers():
+    search, steps = search_on([pausing(2200 - 2 * number) for number in range(600)])
+    few, many = (
+        metrics_of(steps, search.within_budget(0.1, steps.silences.turn % speakers)).cutoff_rate for speakers in (3, 60)
+    )
+    assert few < many <= 0.1
+
+
 def test_a_detector_that_fires_on_everything_waits_out_the_long_pauses():
     search, steps = search_on([pausing(300), pausing(900)] * 100)
     found = metrics_of(steps, search.within_budget(0.05, steps.silences.turn))

@@ -28,6 +28,9 @@ RECOMBINED_PER_SPEAKER, MOST_RECOMBINED = 12, 400
 # The margin, in standard errors of the number of cut-offs. A timer fits one number and so needs less.
 # `benchmarks/margin.py` shows that these make the budget hold on average, and what a smaller margin does.
 GRADED_MARGIN, TIMER_MARGIN = 0.75, 0.4
+# A small sample often lacks the rare speaker who makes many long pauses, and so understates the standard error.
+# That error is doubled for this many speakers, and raised less for more.
+FEW_SPEAKERS = 3
 
 
 class _Limits:
@@ -143,9 +146,10 @@ class PolicySearch:
 
     def standard_error(self, policy: Policy, budget: float, group: np.ndarray) -> float:
         """Of the number of pauses that the policy cuts off: over speakers, but no less than for independent pauses."""
-        cut = self._real.pauses.are_cut(policy)
-        over_speakers = (np.bincount(group[self._is_pause], cut - cut.mean()) ** 2).sum()
-        return math.sqrt(max(over_speakers, self.pauses * budget * (1 - budget)))
+        cut, speaker = self._real.pauses.are_cut(policy), group[self._is_pause]
+        over_speakers = (np.bincount(speaker, cut - cut.mean()) ** 2).sum()
+        widening = 1 + FEW_SPEAKERS / len(np.unique(speaker))
+        return widening * math.sqrt(max(over_speakers, self.pauses * budget * (1 - budget)))
 
     def cautious(self) -> Policy:
         """A handful of pauses shows no policy to be safe. This one outlasts them all, and keeps the usual timeout."""
