@@ -17,6 +17,7 @@ from conftest import SAMPLE
 from made_up import SENTENCES, conversations, turn, write_run
 from tracekit import Endpointer, TracekitError
 from tracekit.audio.decoding import sound_digest
+from tracekit.scoring.seen_turns import TurnKeys, seen_turns
 from tracekit.storage import audio_keys
 from tracekit.traces import Clip
 from tracekit.util.files import digest
@@ -160,6 +161,15 @@ def test_a_logged_turn_without_audio_stays_seen_under_another_id(heard, tmp_path
     traces = [replace(t, id=f"new-{t.id}", audio=None, input_digest=None) for t in tracekit.Run(heard).traces()]
     result = result_of(heard / "detector", write_run(tmp_path, traces), split="all")
     assert result["seen_turns"] == len(ids_on(heard, "train", "validation"))
+
+
+@pytest.mark.parametrize(
+    ("text", "speaker", "is_seen"),
+    [("okay", "a", True), ("okay", None, True), ("okay", "b", False), ("book a table for six", "b", True)],
+)
+def test_a_short_turn_is_not_taken_for_another_speakers(text, speaker, is_seen):
+    trained = turn("one", {900: text}, text, [(300, 750)], speaker="a")
+    assert TurnKeys([replace(trained, id="two", speaker=speaker)]).among(seen_turns([trained])).tolist() == [is_seen]
 
 
 def test_known_speakers_and_sentences_in_another_run_are_marked(heard, tmp_path):

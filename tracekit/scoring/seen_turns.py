@@ -57,8 +57,8 @@ class TurnKeys:
                 keys.add(_audio_key(trace, recording))
         return keys
 
-    def _candidates(self, turn: int) -> Iterator[str | None]:
-        """Every key under which a record may hold the turn, with the likeliest and cheapest first."""
+    def _candidates(self, turn: int, seen_speakers: set[str]) -> Iterator[str | None]:
+        """Every key under which a record of these speakers may hold the turn, the likeliest and cheapest first."""
         trace = self.traces[turn]
         yield trace.input_digest
         yield digest(trace.id, trace.final)
@@ -66,7 +66,8 @@ class TurnKeys:
             # Version 1 cards hold `input_digest`, which also covers what the corpus said of the turn back then.
             for language, speech in product({None, trace.language}, {None, trace.speech}):
                 yield _audio_key(trace, recording, language, speech)
-        if not recording or _is_distinctive(normalize(trace.final)):
+        is_new_speaker = bool(seen_speakers and trace.speaker) and seen_speakers.isdisjoint(self.speakers[turn])
+        if not (recording or is_new_speaker) or _is_distinctive(normalize(trace.final)):
             yield self.transcripts[turn]
 
     @cached_property
@@ -82,7 +83,8 @@ class TurnKeys:
         if seen not in self._among:
             found = np.zeros(len(self.traces), bool)
             if seen.turns:
-                found |= _any_among(map(self._candidates, range(len(self.traces))), seen.turns)
+                speakers = set(seen.speakers)
+                found |= _any_among((self._candidates(turn, speakers) for turn in range(len(found))), seen.turns)
             if texts := set(seen.texts):
                 found |= np.array([_rows_came_from(trace, texts) for trace in self.traces], bool)
             self._among[seen] = found
