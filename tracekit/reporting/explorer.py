@@ -56,7 +56,7 @@ def turn_records(score: LastScore) -> list[dict[str, Any]]:
         )
 
     finals = [words(trace.final) for trace in score.traces]
-    shown_ms = timeline.time_ms[np.diff(timeline.reading, prepend=-1) != 0]
+    shown_ms = timeline.reading_ms
     answers = _rounded(score.tracks["ungated"].at(timeline.reading_turn, next_poll_ms(shown_ms, timeline.poll_ms)))
     columns = timeline.reading_turn.tolist(), shown_ms.tolist(), timeline.raw, answers
     for turn, time_ms, raw, probability in zip(*columns, strict=True):

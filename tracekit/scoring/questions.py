@@ -76,7 +76,7 @@ class Questions:
             return silences.turn, silences.start_ms + member.asked_after_ms
         if member.is_asked_at_every_partial:
             return timeline.turn, timeline.time_ms
-        return timeline.reading_turn, timeline.time_ms[np.diff(timeline.reading, prepend=-1) != 0]
+        return timeline.reading_turn, timeline.reading_ms
 
     def moment(self, turn: int, time_ms: int, reading: int = -1) -> Moment:
         trace = self.timeline.traces[turn]

@@ -127,7 +127,7 @@ def partial_texts(trace: Trace, view: str) -> list[str]:
 
 
 def _audio_key(trace: Trace, recording: str, language: str | None = None, speech: object = None) -> str:
-    return digest(recording, trace.audio and trace.audio[1:4], language, speech)
+    return digest(recording, trace.audio and trace.audio.selection, language, speech)
 
 
 def _text_key(normalized: str) -> str:

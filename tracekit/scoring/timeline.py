@@ -151,6 +151,11 @@ class Timeline:
         return pick(self.reading, newest(self.turn, self.time_ms, turn, time_ms), -1)
 
     @cached_property
+    def reading_ms(self) -> np.ndarray:
+        """When each reading first arrives."""
+        return self.time_ms[np.diff(self.reading, prepend=-1) != 0]
+
+    @cached_property
     def language(self) -> np.ndarray:
         return np.array([trace.language or "" for trace in self.traces], str)
 

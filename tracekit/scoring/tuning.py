@@ -83,22 +83,20 @@ def fit_modes(
         by_language: Whether a language with enough pauses gets a policy of its own.
     """
     detector, timeline = observations.detector, observations.timeline
+    speaker = group[timeline.silences.turn]
     tuned: dict[float, Modes] = {budget: {} for budget in budgets}
     combiners: dict[str, Combiner | None] = {}
     for inputs in (inputs for inputs in detector.possible_inputs if inputs in wanted):
         given = observations.given_only(inputs)
         combiners[inputs] = fit_combiner(given, inputs)
         steps = given.with_probabilities(combiners)
+        own = steps.where(given.inputs_in_use().get(inputs, np.zeros(len(steps.silence), bool)))
+        present = np.bincount(steps.silence, minlength=len(speaker)) > 0
+        subsets = {"": present} | (_languages(timeline.language, steps, present) if by_language else {})
         for budget, modes in tuned.items():
             # Until text arrives the audio mode decides, and its cut-offs come out of this mode's budget.
             ended_ms = end_silences(steps, given.rules(modes)).after_ms
-            own = steps.where(given.inputs_in_use().get(inputs, np.zeros(len(steps.silence), bool)))
-            present = np.bincount(steps.silence, minlength=len(ended_ms)) > 0
-            subsets = {"": present} | (_languages(timeline.language, steps, present) if by_language else {})
-            policies = {
-                name: _policy(own, ended_ms, chosen, budget, group[timeline.silences.turn])
-                for name, chosen in subsets.items()
-            }
+            policies = {name: _policy(own, ended_ms, chosen, budget, speaker) for name, chosen in subsets.items()}
             modes[inputs] = Mode(policies.pop(""), combiners[inputs], policies)
     return tuned
 
