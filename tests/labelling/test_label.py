@@ -42,6 +42,22 @@ def test_within_two_words_is_done_and_the_rest_is_counted():
     assert tally == {"empty_partial": 1, "repeat": 1, "respelled": 1, "timed_positives": 1, "during_speech": 1}
 
 
+def test_partials_that_stood_in_a_pause_are_marked(tmp_path):
+    # speech  ##########........######..###.....
+    partials = {300: "I", 900: "I would", 1100: "I would like", 1500: "I would like a", 1800: "I would like a."}
+    partials |= {2100: "I would like a large", 3000: "I would like a large latte"}
+    latte = turn("latte", partials, "I would like a large latte.", [(0, 1000), (1800, 2400), (2550, 2900)])
+    rows = tracekit.label(run=write_run(tmp_path, [latte]))
+    assert list(rows[rows.before_pause].transcript) == ["i would like", "i would like a"]
+    assert list(rows[rows.before_pause].label) == [0, 1]
+
+
+def test_a_repeat_in_a_pause_marks_the_row_of_its_text():
+    wavering = turn("t", {300: "a tea", 600: "a tee", 900: "A tea."}, "a tea please", [(0, 1000), (1500, 2000)])
+    rows = label_turn(wavering, LabelRule(), Counter())
+    assert [(row.time_ms, row.before_pause) for row in rows] == [(300, True), (600, False)]
+
+
 def test_labels_by_time():
     assert [label for _, _, label in labels(COFFEE, rule="speech-end")[0]] == [0, 0, 0, 1]
 

@@ -25,6 +25,7 @@ configs:
 
 Made by tracekit from a streaming recognizer's partial transcripts (`source` is `partial`) and from clean text,
 whole or cut short (`clean`). The label says whether the turn is finished. A rule gave the labels, not a person.
+`before_pause` marks partials that stood in a pause after which the speaker went on, whatever their label.
 Validation and test hold real partials only. The rows quote what people said: share them as you would the recordings.
 
 {indented}

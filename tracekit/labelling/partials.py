@@ -1,6 +1,7 @@
 """Label the partials of one turn."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -97,13 +98,30 @@ def label_partials(trace: Trace, rule: LabelRule) -> Iterator[LabelledPartial]:
         yield LabelledPartial(partial, transcript, gap, label, left_out)
 
 
+def standing_in_pauses(trace: Trace) -> set[int]:
+    """The indexes of the partials that were the newest one during a pause, after which the speaker went on.
+
+    The first `DELAY_MS` of a silence do not count, since no policy ends a turn so soon.
+    """
+    times = [partial.time_ms for partial in trace.partials]
+    standing: set[int] = set()
+    for start_ms, end_ms in trace.gaps:
+        if end_ms - start_ms >= defaults.DELAY_MS:
+            arrived = bisect_right(times, start_ms + defaults.DELAY_MS)
+            standing.update(range(max(0, arrived - 1), max(arrived, bisect_left(times, end_ms))))
+    return standing
+
+
 def label_turn(trace: Trace, rule: LabelRule, tally: Counter[str]) -> list[Example]:
     """The turn's rows for the dataset. The counts that the audit reports are added to `tally`."""
     if reason := exclusion_reason(trace, rule):
         tally[reason] += 1
         return []
     rows, final = [], words(trace.final)
-    for partial, transcript, gap, label, left_out in label_partials(trace, rule):
+    labelled = list(label_partials(trace, rule))
+    # A text that is repeated gives one row, which is marked if any of its repeats stood in a pause.
+    paused = {(labelled[index].transcript, labelled[index].label) for index in standing_in_pauses(trace)}
+    for partial, transcript, gap, label, left_out in labelled:
         if left_out:
             tally[left_out] += 1
             continue
@@ -122,6 +140,7 @@ def label_turn(trace: Trace, rule: LabelRule, tally: Counter[str]) -> list[Examp
                 language=trace.language,
                 distance=gap,
                 time_ms=partial.time_ms,
+                before_pause=(transcript, label) in paused,
             )
         )
         if label:

@@ -29,6 +29,7 @@ class Example(NamedTuple):
     language: str | None = None
     distance: int | None = None  # The word edit distance to the complete turn.
     time_ms: int | None = None  # When the partial was emitted.
+    before_pause: bool = False  # Whether the text stood in a pause, after which the speaker went on.
 
     @property
     def agent(self) -> str:
@@ -42,6 +43,7 @@ SCHEMA = pa.schema(
         ("context", CONTEXT_TYPE),
         ("language", pa.string()),
         *((name, pa.int64()) for name in ("label", "distance", "time_ms")),
+        ("before_pause", pa.bool_()),
         *((name, pa.string()) for name in ("next_word", "prompt", "completion")),
     ]
 )
@@ -62,6 +64,8 @@ def to_table(examples: Sequence[Example]) -> pa.Table:
 
 def from_table(table: pa.Table) -> list[Example]:
     """The rows of one split, in either the yes-no or the eos format."""
+    if "before_pause" not in table.column_names:  # The first datasets were stored without this column.
+        table = table.append_column("before_pause", pa.repeat(False, len(table)))
     columns = {name: table[name].to_pylist() for name in Example._fields}
     columns["label"] = [EOS_LABELS.index(label) if isinstance(label, str) else label for label in columns["label"]]
     columns["context"] = [tuple(Message(**message) for message in context) for context in columns["context"]]
