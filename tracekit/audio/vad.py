@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from tracekit.audio.decoding import SAMPLES_PER_MS
 from tracekit.traces import Span
 from tracekit.util.onnx_graphs import open_session
 
+MODEL_FILE = Path(__file__).with_name("silero") / "silero_vad_v6.onnx"
 FRAME_MS = 32
 FRAME = FRAME_MS * SAMPLES_PER_MS
 CONTEXT = 64  # Samples of the previous frame that Silero reads with each frame.
@@ -22,10 +22,7 @@ FRAMES_PER_CALL = 1000
 
 @cache
 def _silero() -> Any:
-    # Found without importing faster_whisper, which takes seconds as it brings in torch.
-    package = find_spec("faster_whisper")
-    assert package and package.origin
-    return open_session(Path(package.origin).parent / "assets" / "silero_vad_v6.onnx", threads=1)
+    return open_session(MODEL_FILE, threads=1)
 
 
 class VoiceDetector:
