@@ -14,13 +14,14 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
-from tracekit.detectors.audio import AudioHead, SmartTurn
+from tracekit.detectors.audio import AudioHead
 from tracekit.detectors.baselines import Punctuation, WordCount
 from tracekit.detectors.combiner import TIMING, Combiner
 from tracekit.detectors.detector import AppConditions, Detector, Mode
 from tracekit.detectors.last_words import LastWords
 from tracekit.detectors.member import Member
 from tracekit.detectors.seen import Seen
+from tracekit.detectors.smart_turn import SmartTurn
 from tracekit.detectors.text import Classifier, HubModel, LanguageModel, TextModel
 from tracekit.errors import TracekitError, one_line, require_choice, require_range, require_version
 from tracekit.models.text_config import RECIPES_WITH_ANSWERS, TextConfig

@@ -8,12 +8,12 @@ from operator import or_
 from pathlib import Path
 
 from tracekit import defaults
-from tracekit.detectors.audio import SmartTurn, smart_turn_folder
 from tracekit.detectors.baselines import Punctuation, WordCount
 from tracekit.detectors.card import load_detector
 from tracekit.detectors.detector import AppConditions, Detector
 from tracekit.detectors.member import Member
 from tracekit.detectors.plugin import DetectFunction, Plugin
+from tracekit.detectors.smart_turn import SmartTurn, find_smart_turn
 from tracekit.detectors.text import Classifier, HubModel, LanguageModel, TextModel
 from tracekit.errors import TracekitError
 from tracekit.models.text_config import DECISION_TOKENS, TextConfig, new_text_config
@@ -56,13 +56,15 @@ def find_detector(source: DetectorSource, checkpoint: CheckpointFormat | None = 
     if name in BASELINES:
         return _alone(Punctuation(name) if name == Punctuation.kind else WordCount(name))
     if name == SmartTurn.kind:
-        return _alone(SmartTurn(name, smart_turn_folder()))
+        return _alone(find_smart_turn())
     if not restored(Path(name).absolute()).exists() or not name:
         if "+" in name:
             return _joined(name, [find_detector(part, checkpoint) for part in name.split("+")])
         if name == "zero-shot" or name.startswith("zero-shot:"):
             model = name.partition(":")[2] or defaults.LANGUAGE_MODEL
             return _from_files(name, model, replace(checkpoint, recipe="zero-shot"))
+        if name.startswith(f"{SmartTurn.kind}:"):
+            return Detector(name, (find_smart_turn(name.partition(":")[2]),))
         if ":" in name:
             return _alone(Plugin(name))
         if name.count("/") != 1 or Path(name).parent.is_dir():
