@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tracekit.errors import needs_full_install
+
 if TYPE_CHECKING:
     from tracekit import plots as plots
     from tracekit.commands.check import check as check
@@ -59,11 +61,12 @@ __all__ = [*_HOMES, "plots"]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plots":
-        return import_module("tracekit.plots")
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'tracekit' has no attribute {name!r}")
-    return getattr(import_module(f"tracekit.{_HOMES[name]}"), name)
+    with needs_full_install(f"tracekit.{name}"):
+        if name == "plots":
+            return import_module("tracekit.plots")
+        return getattr(import_module(f"tracekit.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

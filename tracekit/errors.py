@@ -1,6 +1,8 @@
 """The error that tracekit raises for bad input, and the checks that many arguments share."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _FLAG = re.compile(r"(?<![^\s(])--[a-z]+(?:-[a-z]+)*(?![\w/-])")
 _REPEATABLE_FLAGS = {"--column": "columns", "--option": "options"}  # Python takes all of their values in one dict.
@@ -41,7 +43,32 @@ def one_line(error: BaseException) -> str:
 
 def missing_extra(feature: str, extra: str) -> TracekitError:
     """The error for a feature whose optional dependencies are not installed."""
-    return TracekitError(f'{feature} needs the "{extra}" extra. In a clone of tracekit, run: pip install ".[{extra}]"')
+    from importlib.metadata import distributions  # Imported late, because it is slow to load.
+
+    is_light = any(installed.version.endswith("+light") for installed in distributions(name="tracekit-eot"))
+    project = "./tracekit/light" if is_light else "."
+    return TracekitError(
+        f'{feature} needs the "{extra}" extra. In a clone of tracekit, run: pip install "{project}[{extra}]"'
+    )
+
+
+@contextmanager
+def needs_full_install(feature: str, alternative: str = "") -> Iterator[None]:
+    """Turn the import of a package that the light install leaves out into a one-line error.
+
+    Args:
+        feature: What needs the package, as the subject of a sentence.
+        alternative: A sentence with another way out, if there is one.
+    """
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if (package := (error.name or "tracekit").partition(".")[0]) == "tracekit":
+            raise
+        raise TracekitError(
+            f"{feature} needs {package}, which the light install leaves out. {alternative and alternative + ' '}"
+            "For the full install, run: pip install path/to/clone (or give pip tracekit's git URL)."
+        ) from None
 
 
 def require_choice(flag: str, value: str, choices: tuple[str, ...]) -> None:

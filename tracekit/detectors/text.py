@@ -12,7 +12,7 @@ import numpy as np
 
 from tracekit.detectors.member import Member
 from tracekit.detectors.moment import Moment
-from tracekit.errors import TracekitError
+from tracekit.errors import TracekitError, needs_full_install
 from tracekit.models.base_model import base_folder
 from tracekit.models.prompts import agent_line, reads_context
 from tracekit.models.text_config import TextConfig
@@ -23,6 +23,7 @@ from tracekit.util.hub import base_of, model_digest
 from tracekit.util.machine import count_cores
 
 Question = tuple[str, str]  # The text as the model reads it, and the agent's last line.
+_EXPORT_IT = "Load the folder that `tracekit export` makes of it where it was trained."
 _MODEL_FILES = re.compile(
     r"(adapter_|generation_|tokenizer_)?config\.json|(tokenizer|vocab|special_tokens_map|added_tokens)\.json"
     r"|(vocab|merges)\.txt|\w+\.model|chat_template\.jinja|model\.onnx(\.data)?"
@@ -91,9 +92,10 @@ class LanguageModel(TextModel):
             from tracekit.models.onnx_lm import OnnxLM
 
             return OnnxLM(self.folder, self.threads or count_cores())
-        from tracekit.models.prepacked import prepack
+        with needs_full_install(f"The language model in {self.folder}", _EXPORT_IT):
+            from tracekit.models.prepacked import prepack
 
-        network = self.torch_network()
+            network = self.torch_network()
         if network.branching and self.resident is None:  # Prepacking would copy borrowed weights.
             prepack(network.body)
         return network
@@ -123,7 +125,8 @@ class Classifier(TextModel):
 
     @cached_property
     def network(self) -> Any:
-        from tracekit.models.classifier import SequenceClassifier
+        with needs_full_install(f"The classifier in {self.folder}"):
+            from tracekit.models.classifier import SequenceClassifier
 
         return SequenceClassifier(self.folder, self.config)
 
