@@ -11,7 +11,8 @@ STABILITY_DEFINITIONS = (
     "Erasure: words taken back beyond the common prefix, summed over updates, per word of the final. "
     "Partial latency: the first partial that equals the final, minus the end of speech."
 )
-MODES = {"ungated": "ungated", "gated": "gated", "saved": "saved policy"}  # Any other mode is a budget.
+# Any other mode is a budget.
+MODES = {"ungated": "ungated", "gated": "gated", "saved": "saved policy", "current": "current policy"}
 
 
 def stability_figures(stability: Summary) -> dict[str, object]:

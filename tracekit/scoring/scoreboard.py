@@ -44,14 +44,16 @@ class Scoreboard:
         on_run = {detector.name: DetectorOnRun(evaluation, detector) for detector in (*named, *baselines)}
         self.split, self.turns = evaluation.counted_turns(list(on_run.values()), split)
         self.counted = {name: CountedTurns(each, self.turns, given, within) for name, each in on_run.items()}
-        self._current = self._measure_current(*current) if current else None
+        self.measured_current = self._measure_current(*current) if current else None
         self.current: CurrentMetrics | None = None
-        if current and self._current:
+        if current and self.measured_current:
             name = current[0].name
-            self.current = CurrentMetrics(name, describe_current(name, self._current.policy), self._current.metrics())
+            self.current = CurrentMetrics(
+                name, describe_current(name, self.measured_current.policy), self.measured_current.metrics()
+            )
         self._current_rate = self.current.metrics.cutoff_rate if self.current else None
         self.tuned = {
-            name: CrossValidation(each, self._budgets_for(name))
+            name: CrossValidation(each, self.budgets_for(name))
             for name, each in on_run.items()
             if not each.why_not_tunable
         }
@@ -69,7 +71,7 @@ class Scoreboard:
             )
         return measure_given(on_run, on_run.observations(turns), given, turns)
 
-    def _budgets_for(self, name: str) -> list[float]:
+    def budgets_for(self, name: str) -> list[float]:
         for_current = [self._current_rate] if self._current_rate is not None and name in self.named else []
         return list(dict.fromkeys([*self.budgets, *for_current]))
 
@@ -93,8 +95,10 @@ class Scoreboard:
     def _metrics(self, name: str, spans: eot_bench.Spans) -> DetectorMetrics:
         counted, tuned = self.counted[name], self.tuned.get(name)
         on_run, at_current = counted.on_run, None
-        if tuned and self._current and self._current_rate is not None and name in self.named:
-            at_current = tuned.at(self._current_rate, True).against({CURRENT: self._current}, tuned.tuning_pauses)
+        if tuned and self.measured_current and self._current_rate is not None and name in self.named:
+            at_current = tuned.at(self._current_rate, True).against(
+                {CURRENT: self.measured_current}, tuned.tuning_pauses
+            )
         overall, at_equal_words = counted.aucs()
         result = DetectorMetrics(
             is_baseline=name not in self.named,

@@ -14,6 +14,9 @@ from tracekit.util.files import atomic_folder, file_digest, restored, write_json
 from tracekit.util.hub import CARD_FILE
 
 FORMAT_VERSION = 2
+NO_MEMBERS = pa.schema(
+    {"id": "string", "detector": "string", "time_ms": "int64", "probability": "float64", "member": "string"}
+).empty_table()
 
 
 class ScoreTables(NamedTuple):
@@ -22,6 +25,7 @@ class ScoreTables(NamedTuple):
     turns: pa.Table
     probabilities: pa.Table
     ungated: pa.Table  # The probabilities that the ungated counts read.
+    members: pa.Table  # What each member of a combined detector said in the silences.
 
 
 def own_detector_digest(run: Run) -> str | None:
@@ -52,6 +56,8 @@ class StoredScores:
 
     def table(self, name: str) -> pa.Table:
         """One of the `ScoreTables`. In version 1, the ungated counts read the same probabilities as the others."""
+        if name == "members" and not (self._folder / "members.parquet").exists():
+            return NO_MEMBERS  # A score need not have this table.
         is_shared = name == "ungated" and self.summary["format_version"] == 1
         return read_parquet(self._folder / f"{'probabilities' if is_shared else name}.parquet", FORMAT_VERSION)[0]
 

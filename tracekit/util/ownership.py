@@ -97,7 +97,7 @@ KINDS = {
     "cache": Kind(_is_table, r"[\w-]+\.parquet", is_listed=False),
     "training": Kind(_is_checkpoint, r"checkpoint[\w-]*\.safetensors", is_listed=False),
     "dataset": Kind(_is_dataset_file, r"(train|validation|test)\.parquet|README\.md"),
-    "scores": Kind(_is_scores_file, r"summary\.json|(turns|probabilities|ungated)\.parquet"),
+    "scores": Kind(_is_scores_file, r"summary\.json|(turns|probabilities|ungated|members)\.parquet"),
     "detector": Kind(
         lambda file: _is_model_file(file, is_export=False),
         rf"{_DETECTOR_FILES}|chat_template\.jinja|(adapter_|generation_)?config\.json"
