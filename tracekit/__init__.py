@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from tracekit.detectors.moment import Moment as Moment
     from tracekit.errors import TracekitError as TracekitError
     from tracekit.live.endpointer import Endpointer as Endpointer
+    from tracekit.live.recording.recorder import Recorder as Recorder
     from tracekit.live.turn_state import Decision as Decision
     from tracekit.policy import Policy as Policy
     from tracekit.recognizers.whisper.fast.recognizer import whisper_fast as whisper_fast
@@ -38,6 +39,7 @@ _HOMES = {
     "Message": "traces",
     "Moment": "detectors.moment",
     "Policy": "policy",
+    "Recorder": "live.recording.recorder",
     "Run": "storage.run",
     "Trace": "traces",
     "TracekitError": "errors",

@@ -11,6 +11,20 @@ from tracekit.cli.options import AsJson, RunFolder
 from tracekit.cli.output import Summary, present, say, show_lag
 
 
+def _show_calls(counts: Summary) -> None:
+    say(
+        f"{counts['calls']} calls were read, of which {counts['unfinished_calls']} are still going on or were killed. "
+        f"{counts['turns_with_audio']} turns have audio."
+    )
+    if counts["unfinished_turns"] or counts["backchannels"]:
+        say(
+            f"{counts['unfinished_turns']} turns were left out as the recording stops before they are over, "
+            f"and {counts['backchannels']} as the agent talked through them."
+        )
+    if counts["cut_off_by_app"]:
+        say(f"The app ended the turn in {counts['cut_off_by_app']} of {counts['pauses']} pauses, and the user went on.")
+
+
 def _show(summary: Summary) -> None:
     say(
         f"{summary['imported']} turns imported from {summary['format']}, "
@@ -25,6 +39,8 @@ def _show(summary: Summary) -> None:
         )
     if summary["renamed"]:
         say(f"{summary['renamed']} have a suffix such as ~2 on their id, as an earlier log had the same path.")
+    if recorded := summary.get("recorded"):
+        _show_calls(recorded)
     if "times_from" in summary:
         say(f"A turn ends at {'; or at '.join(summary['turn_ends_at'])}.")
         say(f"Times come from {'; or from '.join(summary['times_from'])}.")
@@ -37,7 +53,7 @@ def command(
     format: Annotated[
         str,
         Option(
-            help="The format of the logs: auto (detect it), events, livekit, "
+            help="The format of the logs: auto (detect it), events, recorder, livekit, "
             "deepgram, assemblyai, aws, speechmatics, openai-realtime, google, azure, "
             "soniox or elevenlabs."
         ),
@@ -50,7 +66,7 @@ def command(
     append: Annotated[bool, Option("--append", help="Add to the run, and keep every turn that it holds.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Import partials from your own logs or from a service's messages."""
+    """Import partials from the Recorder's folder, your own logs or a service's messages."""
     arguments: dict[str, Any] = locals() | {"columns": parse_pairs("--column", columns)}
     del arguments["as_json"]
     present(tracekit.import_logs(**arguments).attrs["summary"], as_json, _show)

@@ -38,7 +38,7 @@ def import_logs(
     Args:
         logs: One or more logs, or folders of them.
         run: The run folder.
-        format: "events" or the name of a service, such as "deepgram". By default it is detected from the content.
+        format: "events", "recorder" or a service, such as "deepgram". By default it is detected from the content.
         corpus: The audio of the logs, as a recording, a folder or a manifest. It shows when the user spoke.
         columns: Unusual column names, as in {"text": "hypothesis"}. They apply to events or, with a service's logs,
             to the manifest of `corpus`.

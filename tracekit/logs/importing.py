@@ -10,8 +10,10 @@ from tracekit.errors import TracekitError
 from tracekit.logs.events import read_events
 from tracekit.logs.left_out import CutShort, LoggedTurn, NoFinal
 from tracekit.logs.log_audio import LogAudio
-from tracekit.logs.merging import MergeCounts, Merger
+from tracekit.logs.merging import MergeCounts, Merger, call_changes
 from tracekit.logs.messages import detect_format
+from tracekit.logs.recorded_call import is_recorded_call
+from tracekit.logs.recorded_turns import CallCounts, CallReader
 from tracekit.logs.vendor_turns import read_vendor_log
 from tracekit.logs.vendors import VENDORS
 from tracekit.storage.run import Run
@@ -19,7 +21,7 @@ from tracekit.tables import TABLE_SUFFIXES, table_suffix
 from tracekit.traces import Trace
 from tracekit.util.progress import progress
 
-FORMATS = ("auto", "events", *VENDORS)
+FORMATS = ("auto", "events", "recorder", *VENDORS)
 
 
 class ReadSummary(TypedDict):
@@ -31,6 +33,7 @@ class ReadSummary(TypedDict):
     cut_short: list[str]  # A message for each turn that was left out because its speech outlasts its log.
     turn_ends_at: NotRequired[list[str]]  # For a service's logs: the rules by which they were cut into turns,
     times_from: NotRequired[list[str]]  # and the clocks that their times were taken from.
+    recorded: NotRequired[CallCounts]  # For the Recorder's calls.
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +62,7 @@ def find_logs(given: Sequence[Path]) -> dict[Path, str]:
 
 def common_format(paths: list[Path], has_named_columns: bool) -> str:
     """The format of the logs, detected from their content. Raises if they differ."""
-    kinds = {detect_format(path, has_named_columns): path for path in paths}
+    kinds = {"recorder" if is_recorded_call(path) else detect_format(path, has_named_columns): path for path in paths}
     if len(kinds) > 1:
         found = " and ".join(f"{path} is {kind}" for kind, path in kinds.items())
         raise TracekitError(f"A run holds one recognizer's partials, but {found}. Import them into two runs.")
@@ -92,23 +95,50 @@ def read_logs(
     are_events = log_format == "events"
     if are_events and (cutting.split_at_ms or (cutting.channel is not None and not corpus)):
         raise TracekitError("Events have their turns in `id`. Leave out --split-at-ms and --channel.")
+    if log_format == "recorder":
+        if corpus or columns or cutting.channel is not None or cutting.one_turn:
+            raise TracekitError(
+                "A recorded call has its own sound and turns. Leave out --corpus, --column, --channel and --one-turn."
+            )
+        return _read_calls(logs, cutting)
     audio = LogAudio(corpus, cutting, speech_cache, None if are_events else columns) if corpus else None
     if are_events:
         return _collect(read_events(logs, columns, cutting.one_turn, audio), logs, log_format)
-    contents = _collect(_read_vendor_logs(names, log_format, cutting, audio), logs, log_format)
-    contents.summary["turn_ends_at"] = sorted({trace.extra["turn_ends_at"] for trace in contents.traces.values()})
-    contents.summary["times_from"] = sorted({trace.extra["times_from"] for trace in contents.traces.values()})
-    return contents
+    return _with_rules(_collect(_read_vendor_logs(names, log_format, cutting, audio), logs, log_format))
 
 
 def store_turns(run: Run, contents: LogContents, append: bool) -> MergeCounts:
     """Merge the turns into the run, either all of them or none. The caller holds the run's lock on its traces."""
     log_format = contents.summary["format"]
     writer = run.writer("import", {"format": log_format})
-    merger = Merger(run, contents.traces, set(map(str, contents.logs)), are_sessions=log_format != "events")
-    changes = merger.changes(append)
+    logs = set(map(str, contents.logs))
+    if log_format == "recorder":
+        changes = call_changes(run, contents.traces, logs, append)
+    else:
+        changes = Merger(run, contents.traces, logs, are_sessions=log_format != "events").changes(append)
     writer.commit(changes.to_write, changes.to_remove)
     return changes.counts
+
+
+def _with_rules(contents: LogContents) -> LogContents:
+    """Add to the summary how the logs were cut into turns, and where their times came from."""
+    contents.summary["turn_ends_at"] = sorted({trace.extra["turn_ends_at"] for trace in contents.traces.values()})
+    contents.summary["times_from"] = sorted({trace.extra["times_from"] for trace in contents.traces.values()})
+    return contents
+
+
+def _read_calls(logs: list[Path], cutting: Cutting) -> LogContents:
+    reader = CallReader(cutting)
+    turns = list(reader.read(logs))
+    if not turns:
+        counts = reader.counts
+        raise TracekitError(
+            f"No call in {min(logs).parent} has a finished turn with words yet ({counts['calls']} recorded, "
+            f"{counts['unfinished_calls']} still going on or killed). Import again after more calls."
+        )
+    contents = _with_rules(_collect(turns, logs, "recorder"))
+    contents.summary["recorded"] = reader.counts
+    return contents
 
 
 def _read_vendor_logs(

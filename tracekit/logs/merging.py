@@ -201,6 +201,39 @@ class Merger:
         return next(suffix for suffix in suffixes if suffix not in excluded and is_free(suffix))
 
 
+def call_changes(run: Run, traces: dict[str, Trace], logs: set[str], append: bool) -> Changes:
+    """What an import of the Recorder's calls changes.
+
+    No two calls share an id, so a call replaces only its own turns, wherever its file is now. The turns of calls
+    that have since been deleted stay. The source is the Recorder's folder, and not each file in it.
+
+    Args:
+        run: The run, whose traces are locked.
+        traces: The imported turns, by id.
+        logs: The resolved paths of the logs that were read.
+        append: Allow another folder, and leave a call as it is if its new version lacks any of its turns.
+    """
+    sources = SourceCheck(run, {str(Path(log).parent) for log in logs}, "the calls of")
+    calls, stored = {trace.dialogue for trace in traces.values()}, {}
+    for trace in run.store:
+        in_folder = replace(trace, corpus=str(Path(source_of(trace)).parent))
+        sources.note_stored(in_folder)
+        if trace.dialogue in calls:
+            sources.note_moved(in_folder)
+            stored[trace.id] = trace
+    sources.require_allowed(adds_turns=True, append=append)
+    changes, gone = Changes(), [turn_id for turn_id in stored if turn_id not in traces]
+    kept = {stored[turn_id].dialogue for turn_id in gone} if append else set()
+    for turn_id, trace in traces.items():
+        if trace.dialogue in kept or stored.get(turn_id) == trace:
+            changes.counts["unchanged"] += 1
+        else:
+            changes.write(trace, "replaced" if turn_id in stored else "added")
+    changes.to_remove = [] if append else gone
+    changes.counts["removed"] = len(changes.to_remove)
+    return changes
+
+
 def _letters_said(session: Iterable[Trace]) -> str:
     """What was said in a session, however it was cut into turns."""
     return "".join(filter(str.isalnum, "".join(trace.final for trace in sorted(session, key=lambda t: t.id))))

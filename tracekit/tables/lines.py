@@ -58,10 +58,26 @@ def _indented_objects(text: str, path: Path, line: int) -> Iterator[tuple[int, A
         line, start = line + text.count("\n", start, end), end
 
 
-def read_json(path: Path) -> Iterator[tuple[int, Any]]:
-    """Each value of a JSON Lines file with its line, or of a JSON array with its position."""
+def _is_torn(line: str) -> bool:
+    """Whether a writer stopped partway through this line."""
+    if line.endswith(("\n", "\r")):
+        return False
+    try:
+        json.loads(line)
+    except (ValueError, RecursionError):
+        return line.startswith("{")
+    return False
+
+
+def read_json(path: Path, may_be_torn: bool = False) -> Iterator[tuple[int, Any]]:
+    """Each value of a JSON Lines file with its line, or of a JSON array with its position.
+
+    With `may_be_torn`, a last line that was only partly written is left out.
+    """
     lines = enumerate(read_lines(path), 1)
     for number, line in lines:
+        if may_be_torn and _is_torn(line):
+            return
         if line.lstrip().startswith("["):
             yield from enumerate(parse_json(line + "".join(rest for _, rest in lines), path, number), 1)
         elif line.strip() == "{":

@@ -1,0 +1,1 @@
+"""Record the calls of a live app for `tracekit import`."""
