@@ -1,6 +1,5 @@
 """Voice activity detection with Silero on 32 ms frames. It is causal: no later audio affects a frame's result."""
 
-from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -65,15 +64,3 @@ def find_speech(samples: np.ndarray) -> tuple[Span, ...]:
     detector = VoiceDetector()
     detector.feed(samples)
     return tuple(detector.spans)
-
-
-def speech_by_channel(blocks: Iterable[np.ndarray]) -> tuple[list[list[Span]], int]:
-    """Each channel's spans of speech and the recording's length in ms, given the blocks that `read_blocks` yields."""
-    detectors: list[VoiceDetector] = []
-    length = 0
-    for block in blocks:
-        detectors = detectors or [VoiceDetector() for _ in block.T]
-        length += len(block)
-        for detector, samples in zip(detectors, block.T, strict=True):
-            detector.feed(samples)
-    return [detector.spans for detector in detectors], length // SAMPLES_PER_MS

@@ -146,8 +146,9 @@ class Cutter:
     def _by_speech(self, recording: Turn) -> Iterator[Turn]:
         detected = detect_speech(recording.audio, self._speech_cache, lambda: self.cancelled)
         speech = RecordingSpeech.of(recording, *detected)
+        audible = [*speech.user, *speech.echo]  # A clip stops before an echo, which a recognizer would transcribe.
         for index, exchange in enumerate(speech.exchanges(self.cutting.ending_silence_ms(bool(speech.other)))):
-            turn = speech.turn(exchange.turn, *_bounds(exchange, speech.user, LEAD_MS, TRAIL_MS))
+            turn = speech.turn(exchange.turn, *_bounds(exchange, audible, LEAD_MS, TRAIL_MS))
             if prompt := exchange.prompt:
                 last_ms = min(prompt[-1].end_ms, exchange.turn[0].start_ms) + TABLE_MARGIN_MS
                 first_ms = max(prompt[0].start_ms - LEAD_MS, last_ms - OTHER_SIDE_MS)

@@ -6,12 +6,13 @@ from itertools import pairwise, permutations
 
 import numpy as np
 
-from tracekit.audio.decoding import load_channels, mix
-from tracekit.audio.vad import find_speech, speech_by_channel
+from tracekit.audio.channels import speech_by_channel
+from tracekit.audio.decoding import load_channels, mix, read_blocks
+from tracekit.audio.vad import find_speech
 from tracekit.corpus.turn import Turn
 from tracekit.defaults import LONGEST_PAUSE_MS
 from tracekit.errors import TracekitError
-from tracekit.traces import Span
+from tracekit.traces import Clip, Span
 
 LONG_RECORDING_MS = 30_000
 LONG_SILENCE_MS = 2000
@@ -53,12 +54,19 @@ def require_one_speaker(channels: Sequence[Sequence[Span]]) -> None:
 
 def _require_one_turn(channels: np.ndarray, speech: Sequence[Span]) -> None:
     if channels.shape[1] > 1:
-        require_one_speaker(speech_by_channel([channels])[0])
+        require_one_speaker(speech_by_channel([channels]).speech)
     if is_many_turns(speech):
         raise TracekitError(
             "its long silences suggest many turns. Cut it with --split-at-ms or --segments, "
             "or keep it whole with --one-turn."
         )
+
+
+def _find_user_speech(audio: Clip, samples: np.ndarray) -> tuple[Span, ...]:
+    """The speech in the samples of `audio`. For one side of a call, the other side shows which of it is an echo."""
+    if audio.channel is None:
+        return find_speech(samples)
+    return tuple(speech_by_channel(read_blocks(audio._replace(channel=None))).speech[audio.channel])
 
 
 def load_turn(turn: Turn) -> tuple[np.ndarray, tuple[Span, ...]]:
@@ -67,7 +75,7 @@ def load_turn(turn: Turn) -> tuple[np.ndarray, tuple[Span, ...]]:
         return np.zeros(0, np.float32), ()
     channels = load_channels(turn.audio)
     samples = mix(channels)
-    speech = turn.speech or find_speech(samples)
+    speech = turn.speech or _find_user_speech(turn.audio, samples)
     if not turn.is_one_turn:
         _require_one_turn(channels, speech)
     return samples, speech

@@ -7,8 +7,8 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Self
 
+from tracekit.audio.channels import ChannelSpeech, speech_by_channel
 from tracekit.audio.decoding import read_blocks, sound_digest
-from tracekit.audio.vad import speech_by_channel
 from tracekit.corpus.one_turn_checks import require_one_speaker
 from tracekit.corpus.turn import Turn
 from tracekit.corpus.turn_taking import Exchange, Stretch, exchanges, turn_starts
@@ -19,11 +19,10 @@ from tracekit.util.files import digest, write_json
 LEAD_MS = 500  # How much of the silence before a turn its clip includes.
 TRAIL_MS = 2000  # How much of the silence after a turn its clip includes, if the recording has that much.
 CACHE_FROM_MS = 60_000  # The speech spans of shorter recordings are quick to find again.
+CACHE_VERSION = 2  # Raise it when the same audio would give other spans.
 
 
-def detect_speech(
-    audio: Clip, cache: Path, is_cancelled: Callable[[], bool] = lambda: False
-) -> tuple[list[list[Span]], int]:
+def detect_speech(audio: Clip, cache: Path, is_cancelled: Callable[[], bool] = lambda: False) -> ChannelSpeech:
     """The speech spans of every channel, and the length of the audio in milliseconds.
 
     Args:
@@ -31,17 +30,18 @@ def detect_speech(
         cache: The folder that keeps the results for long recordings, so that a resumed run need not read them again.
         is_cancelled: Asked after each block. If it returns True, reading stops with an error.
     """
-    cached = cache / f"{digest(sound_digest(audio), audio.start_ms, audio.end_ms)}.json"
+    cached = cache / f"{digest(CACHE_VERSION, sound_digest(audio), audio.start_ms, audio.end_ms)}.json"
     if cached.exists():
-        channels, length_ms = json.loads(cached.read_bytes())
-        return [[Span(*span) for span in spans] for spans in channels], length_ms
+        *kinds, length_ms = json.loads(cached.read_bytes())
+        speech, echo = ([[Span(*span) for span in spans] for spans in channels] for channels in kinds)
+        return ChannelSpeech(speech, echo, length_ms)
     blocks = read_blocks(audio._replace(channel=None))
-    channels, length_ms = speech_by_channel(takewhile(lambda _: not is_cancelled(), blocks))
+    found = speech_by_channel(takewhile(lambda _: not is_cancelled(), blocks))
     if is_cancelled():
         raise TracekitError("it was not read to the end.")
-    if length_ms >= CACHE_FROM_MS:
-        write_json(cached, (channels, length_ms))
-    return channels, length_ms
+    if found.length_ms >= CACHE_FROM_MS:
+        write_json(cached, found)
+    return found
 
 
 def _user_speech(channel: int | None, channels: Sequence[list[Span]]) -> list[Span]:
@@ -63,15 +63,16 @@ class RecordingSpeech:
     other: list[Span]  # Empty unless the recording has two channels and the user's was chosen.
     other_channel: int | None
     length_ms: int
+    echo: Sequence[Span] = ()  # Where the user's channel holds only the echo of the other side.
 
     @classmethod
-    def of(cls, recording: Turn, channels: Sequence[list[Span]], length_ms: int) -> Self:
+    def of(cls, recording: Turn, channels: Sequence[list[Span]], echoes: Sequence[list[Span]], length_ms: int) -> Self:
         """Divide the result of `detect_speech` between the two sides. Spans that the corpus gives take precedence."""
         channel = recording.audio.channel
         user = list(recording.speech or _user_speech(channel, channels))
         if channel is None or len(channels) != 2:
             return cls(recording, user, [], None, length_ms)
-        return cls(recording, user, channels[1 - channel], 1 - channel, length_ms)
+        return cls(recording, user, channels[1 - channel], 1 - channel, length_ms, echoes[channel])
 
     def exchanges(self, split_at_ms: int, forced_starts: Iterable[int] = ()) -> list[Exchange]:
         """Group the user's speech into turns, each with what the other side said before it.
