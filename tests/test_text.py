@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tracekit import Message
 from tracekit.models.prompts import agent_line
 from tracekit.recognizers.local_agreement import LocalAgreement
-from tracekit.text import distance, ends_sentence, is_looping, next_word, normalize, word_ends, words
+from tracekit.text import ends_sentence, is_looping, normalize, word_ends, words
 
 
 @pytest.mark.parametrize(
@@ -50,10 +50,6 @@ def test_cuts_fall_between_words():
     ]
 
 
-def test_distance_counts_words():
-    assert distance(words("May I have a 20 ounce?"), words("may i have a 20 ounce espresso")) == 1
-
-
 @pytest.mark.parametrize(
     ("text", "loops"),
     [("no no no no", False), ("it is 4 0 0 0 0 0 0 1 2 3 4", False), ("so " + "I think " * 7, True), ("ha" * 20, True)],
@@ -76,12 +72,6 @@ def test_loops(text, loops):
 )
 def test_sentence_ends(raw, ends):
     assert ends_sentence(raw) == ends
-
-
-def test_next_word_survives_a_respelling():
-    assert next_word(words("i scream is"), words("i scream is good")) == "good"
-    assert next_word(words("eye want a"), words("i want a cab")) == "cab"
-    assert next_word(words("a b c d e f"), words("a b")) is None
 
 
 def test_stable_text_is_what_two_emissions_agree_on():

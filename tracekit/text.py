@@ -1,20 +1,20 @@
-"""Normalise text, split it into words, and measure the distance between two texts."""
+"""Normalise text as detectors read it, and split it into written words. `tracekit.spoken` compares two texts."""
 
 import re
 import unicodedata
 from collections.abc import Sequence
 
 import regex
-from rapidfuzz.distance import Levenshtein
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー"
-_WORD = regex.compile(rf"(?=[{_UNSPACED}])\X|[^\s{_UNSPACED}]+")
-_SPACE_IN_UNSPACED = regex.compile(rf"(?<=[{_UNSPACED}]) | (?=[{_UNSPACED}])")
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー"
+_WORD = regex.compile(rf"(?=[{UNSPACED}])\X|[^\s{UNSPACED}]+")
+_SPACE_IN_UNSPACED = regex.compile(rf"(?<=[{UNSPACED}]) | (?=[{UNSPACED}])")
 _INVISIBLE = regex.compile(r"[\p{Cf}\p{Cs}]")
 _THOUSANDS = re.compile(r",(?<=\d,)(?=\d{3}(?!\d))")
-_IN_WORD = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]"
+_IN_WORD = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}]]"
 _PUNCTUATION = regex.compile(rf"(?V1)[[\p{{P}}\p{{Cc}}]--']|(?<!{_IN_WORD})'|'(?!{_IN_WORD})")
 _ASCII_PUNCTUATION = bytes(32 if c != 39 and _PUNCTUATION.match(chr(c)) else c for c in range(256))
+_LOOSE_ASCII_APOSTROPHE = re.compile(r"'(?:(?<![a-z0-9]')|(?![a-z0-9]))")
 _STUTTER = re.compile(r"([^\W\d]{1,4})\1{15}")
 _SENTENCE_END = regex.compile(r"(?<!\.\s?)\p{Sentence_Terminal}[\p{Pe}\p{Pf}\"'\s]*$", regex.REVERSE)
 
@@ -30,8 +30,9 @@ def normalize(text: str, keep_punctuation: bool = False) -> str:
         text = unicodedata.normalize("NFKC", text.casefold()).replace("’", "'").replace("ʼ", "'")
     if not keep_punctuation:
         text = _THOUSANDS.sub("", text)
-        if plain and "'" not in text:  # For most partials, a lookup table does the same ten times as fast.
+        if plain:  # For most partials, a lookup table does the same ten times as fast.
             text = text.encode().translate(_ASCII_PUNCTUATION).decode()
+            text = _LOOSE_ASCII_APOSTROPHE.sub(" ", text) if "'" in text else text
         else:
             text = _PUNCTUATION.sub(" ", text)
     text = " ".join(text.split())
@@ -67,11 +68,6 @@ def join(first: str, second: str) -> str:
     return first + second if unspaced or not first or not second else f"{first} {second}"
 
 
-def distance(first: Sequence[str], second: Sequence[str]) -> int:
-    """Word edit distance."""
-    return Levenshtein.distance(first, second)
-
-
 def shared_prefix(first: Sequence[object], second: Sequence[object]) -> int:
     """The length of the common prefix of two sequences."""
     pairs = enumerate(zip(first, second, strict=False))
@@ -99,13 +95,3 @@ def is_looping(said: Sequence[str]) -> bool:
 def ends_sentence(raw: str) -> bool:
     """Whether raw text ends with a full stop, question mark or the like. An ellipsis does not count."""
     return _SENTENCE_END.search(raw[-16:]) is not None
-
-
-def next_word(said: Sequence[str], whole: Sequence[str]) -> str | None:
-    """The word of `whole` that follows its prefix `said`. The prefix may have misspelled, merged or split words."""
-    ends = range(max(1, len(said) - 2), min(len(whole), len(said) + 2) + 1)
-    if said == whole[: len(said)]:
-        end = len(said)
-    else:
-        end = min(ends, key=lambda end: (distance(said, whole[:end]), abs(end - len(said))), default=len(whole))
-    return whole[end] if end < len(whole) else None

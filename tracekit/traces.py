@@ -144,7 +144,7 @@ class Trace:
         distinct = (next(repeats) for _, repeats in groupby(self.partials, lambda partial: partial.text))
         changes, final = [partial for partial in distinct if partial.text.strip()], words(self.final)
         rows = [
-            (partial.time_ms, self.phase_at(partial.time_ms), mark_revised(partial.text, final))
+            (partial.time_ms, self.phase_at(partial.time_ms), mark_revised(partial.text, final, self.language))
             for partial in changes[-DISPLAYED_PARTIALS:]
         ]
         length_ms = max(1, self.speech_end_ms or 0, *(partial.time_ms for partial in self.partials[-1:]))

@@ -39,7 +39,9 @@ def labels(trace, **rule):
 def test_within_two_words_is_done_and_the_rest_is_counted():
     rows, tally = labels(COFFEE)
     assert rows == [("may i", 5, 0), ("may i have a", 3, 0), ("may i have a large", 2, 1)]
-    assert tally == {"empty_partial": 1, "repeat": 1, "respelled": 1, "timed_positives": 1, "during_speech": 1}
+    assert tally == dict.fromkeys(
+        ("empty_partial", "repeat", "respelled", "timed_positives", "during_speech", "finished_turns"), 1
+    )
 
 
 def test_partials_that_stood_in_a_pause_are_marked(tmp_path):
@@ -67,7 +69,7 @@ def test_labels_by_time():
     [
         (["Поставь", "Поставь будильник,"], "Поставь будильник на утро."),
         (["اضبط", "اضبط منبه"], "اضبط منبه للساعة الثامنة ؟"),
-        (["我", "我要，"], "我要咖啡。"),
+        (["我们", "我们明天，"], "我们明天下午开会。"),
     ],
 )
 def test_every_script_is_labelled_alike(partials, final):

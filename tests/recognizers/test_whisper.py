@@ -13,7 +13,8 @@ from tracekit.audio.decoding import load_audio
 from tracekit.recognizers.whisper.model_files import ctranslate2_folder
 from tracekit.recognizers.whisper.streaming import WINDOW_MS, Decoded, WhisperStream, token_cap
 from tracekit.replaying.language_detection import turn_language
-from tracekit.text import distance, words
+from tracekit.spoken import word_errors
+from tracekit.text import words
 from tracekit.traces import Clip, Span
 
 
@@ -75,7 +76,7 @@ def test_a_turn_past_30_seconds_keeps_its_words(tmp_path):
     tracekit.replay(tmp_path / "long.wav", run=tmp_path / "run", step_ms=10_000, language="en")
     (trace,), said = tracekit.Run(tmp_path / "run").traces(), words(" ".join(row["text"] for row in rows))
     assert trace.speech_end_ms > 2 * WINDOW_MS
-    assert distance(words(trace.final), said) < 0.25 * len(said)
+    assert word_errors(words(trace.final), said) < 0.25 * len(said)
 
 
 class Ruler:

@@ -14,7 +14,8 @@ from tracekit.recognizers.whisper.fast.engines import torch_engine
 from tracekit.recognizers.whisper.fast.growing_mel import GrowingMel
 from tracekit.recognizers.whisper.fast.recognizer import fast_decoder
 from tracekit.recognizers.whisper.model_files import ctranslate2_folder
-from tracekit.text import distance, words
+from tracekit.spoken import word_errors
+from tracekit.text import words
 from tracekit.traces import Clip
 from tracekit.util.hub import model_folder
 
@@ -92,7 +93,7 @@ def test_other_languages(data):
         (words(decoder.reset() or decoder.decode(clip, "ru").text), words(exact.decode(clip, "ru").text))
         for clip in clips
     ]
-    assert sum(distance(*pair) for pair in pairs) < 0.3 * sum(len(said) for _, said in pairs)
+    assert sum(word_errors(*pair) for pair in pairs) < 0.3 * sum(len(said) for _, said in pairs)
 
 
 def test_a_beam_is_refused(tmp_path):

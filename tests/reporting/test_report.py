@@ -216,7 +216,8 @@ def test_sample_run_has_every_recording(sample_run, tmp_path):
     ("raw", "final", "stretches"),
     [
         ("May I have", "may I have a coffee?", ["May I have"]),
-        ("We're after all in far.", "Were, after all, is far", ["", "We're", " after all ", "in", " far."]),
+        ("Wear after all in far.", "Were, after all, is far", ["", "Wear", " after all ", "in", " far."]),
+        ("OK, in room one four", "Okay, in room 1408.", ["OK, in room one four"]),
         ("🙂 a well-none odd fact", "🙂 a well known fact", ["🙂 a ", "well-none odd", " fact"]),
         ("我想顶一张", "我想订一张票", ["我想", "顶", "一张"]),
         ("Thank you.", "", ["", "Thank you.", ""]),

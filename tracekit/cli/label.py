@@ -42,8 +42,11 @@ def show_audit(audit: Summary) -> None:
     during = percent(audit["positives_during_speech"]) or "an unknown share"
     say(
         f"Positive partials: {during} came while the person was still speaking; "
+        f"{audit['positives_before_pause']} stood in a pause after which the person went on; "
         f"{audit['positives_sharing_no_word']} share no word with their final."
     )
+    if (share := audit["turns_without_positive_share"]) is not None:
+        say(f"Turns without a positive partial: {audit['turns_without_positive']} ({percent(share, 1)}).")
     for reason, count in audit["left_out"].items():
         if count:
             say(f"Left out: {count} {REASONS[reason]}.")

@@ -18,6 +18,7 @@ from tracekit.scoring.results import to_json
 from tracekit.scoring.score_tables import score_tables
 from tracekit.scoring.scoreboard import Scoreboard
 from tracekit.scoring.slices import slice_metrics, slice_names
+from tracekit.spoken import DISTANCE_VERSION
 from tracekit.storage.run import Run
 from tracekit.storage.scores import own_detector_digest, save_scores
 from tracekit.util.files import PathLike
@@ -137,6 +138,7 @@ def score(
         "split_by": evaluation.splits.by,
         "traces": evaluation.traces_digest,
         "own_detector": own_detector,
+        "distance_version": DISTANCE_VERSION,
     }
     if can_store:
         save_scores(folder, summary, score_tables(board, within), keeps_others=bool(given or gate))
@@ -152,6 +154,7 @@ def _signature(board: Scoreboard, settings: Mapping[str, Any]) -> str:
         "recognizer": made_by["recognizer"],
         **{name: made_by["settings"].get(name) for name in ("model", "step_ms")},
         "traces": board.evaluation.traces_digest[:8],
+        "distance": DISTANCE_VERSION,
         **settings,
         "detectors": ",".join(f"{name}@{board.results[name].fingerprint[:8]}".rstrip("@") for name in board.named),
     }

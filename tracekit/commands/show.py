@@ -16,9 +16,9 @@ from tracekit.policy import next_poll_ms
 from tracekit.reporting.corpus_notices import corpus_notices
 from tracekit.scoring.score_tables import stored_track
 from tracekit.scoring.stability import summarize_stability
-from tracekit.storage.dataset import dataset_header
+from tracekit.storage.dataset import OLD_DATASET_NOTICE, dataset_header, has_old_distance
 from tracekit.storage.run import Run, result_frame
-from tracekit.storage.scores import StoredScores
+from tracekit.storage.scores import OLD_SCORE_NOTICE, StoredScores
 from tracekit.traces import Trace
 from tracekit.util.files import PathLike
 
@@ -58,6 +58,10 @@ def _run_overview(run: Run) -> "pd.DataFrame":
     if dataset and dataset["traces"] != run.traces_digest():
         dataset = None
         notices.append("The traces changed after the dataset was made. Run `tracekit label` again.")
+    if dataset and has_old_distance(dataset):
+        notices.append(OLD_DATASET_NOTICE)
+    if scores and scores.has_old_distance:
+        notices.append(OLD_SCORE_NOTICE)
     summary = {
         **{name: header[name] for name in ("recognizer", "settings", "libraries")},
         **summarize_lag(traces),

@@ -29,6 +29,9 @@ class Audit(TypedDict):
     left_out: dict[str, int]  # By reason.
     positives_during_speech: float | None  # The share of positive partials that came before the end of speech.
     positives_sharing_no_word: int  # Positive partials that have no word in common with their final.
+    positives_before_pause: int  # Positive partials that stood in a pause, after which the speaker went on.
+    turns_without_positive: int  # Among the turns that were labelled and have an end.
+    turns_without_positive_share: float | None
     within: int
     rule: str
     view: str
@@ -40,7 +43,7 @@ def audit_dataset(
     """Summarise the rows of each split, together with what `tally` counted while they were made."""
     counts = Counter((split, row.source, row.label) for split in SPLITS for row in rows[split])
     turns, training = Counter(splits.side.values()), max(1, len(rows["train"]))
-    timed = tally["timed_positives"]
+    timed, finished = tally["timed_positives"], tally["finished_turns"]
     return {
         "split_by": splits.by,
         "split_note": splits.explain(),
@@ -61,6 +64,9 @@ def audit_dataset(
         },
         "positives_during_speech": tally["during_speech"] / timed if timed else None,
         "positives_sharing_no_word": tally["no_shared_word"],
+        "positives_before_pause": tally["positives_before_pause"],
+        "turns_without_positive": tally["no_positive"],
+        "turns_without_positive_share": tally["no_positive"] / finished if finished else None,
         "within": rule.within,
         "rule": rule.rule,
         "view": rule.view,

@@ -13,7 +13,16 @@ from tracekit.labelling.audit import Audit, audit_dataset
 from tracekit.labelling.clean_mixing import CleanMixer, RealTexts
 from tracekit.labelling.clean_text import default_clean, read_clean
 from tracekit.labelling.dataset_card import dataset_card
-from tracekit.labelling.partials import LabelRule, auto_within, exclusion_reason, label_turn, require_view
+from tracekit.labelling.partials import (
+    PARTIAL_REASONS,
+    TURN_REASONS,
+    LabelRule,
+    auto_within,
+    exclusion_reason,
+    label_turn,
+    require_view,
+)
+from tracekit.spoken import DISTANCE_VERSION
 from tracekit.storage.dataset import FORMAT_VERSION, Example, to_table
 from tracekit.storage.run import Run
 from tracekit.storage.splits import SPLITS, Splits, run_splits
@@ -60,6 +69,7 @@ def write_dataset(run: Run, options: DatasetOptions) -> tuple[dict[str, pa.Table
     del rows
     header = {
         "format_version": FORMAT_VERSION,
+        "distance_version": DISTANCE_VERSION,
         "traces": traces_digest,
         "recognizer": {"name": made_by["recognizer"], **made_by["settings"]},
         "settings": {
@@ -116,8 +126,10 @@ def build_rows(
         elif trace.has_end and not exclusion_reason(trace, rule):
             training.append(trace)
     if not any(rows.values()):
-        reasons = ", ".join(f"{count} {reason}" for reason, count in tally.items()) or "the turns have no partials"
-        raise TracekitError(f"No partial could be labelled ({reasons}).")
+        reasons = ", ".join(
+            f"{tally[reason]} {reason}" for reason in (*TURN_REASONS, *PARTIAL_REASONS) if tally[reason]
+        )
+        raise TracekitError(f"No partial could be labelled ({reasons or 'the turns have no partials'}).")
     negatives, positives = (
         {
             normalize(row.transcript) if rule.keep_punctuation else row.transcript

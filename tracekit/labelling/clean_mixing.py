@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from tracekit.labelling.partials import LabelRule
+from tracekit.spoken import distance, next_word, spoken_form
 from tracekit.storage.dataset import Example
-from tracekit.text import normalize, split_words, word_ends, words
+from tracekit.text import normalize, split_words, word_ends
 
 CLEAN_REASONS = ("clean_held_out", "clean_contradicts", "clean_duplicate")
 
@@ -69,19 +70,19 @@ class CleanMixer:
 
     def _cuts(self, text: str) -> Iterator[Example]:
         """The prefixes of a sentence that may be labelled incomplete, in random order."""
-        sentence, length = self._whole[text], len(split_words(text))
+        sentence = self._whole[text]
+        written, spoken = split_words(text), spoken_form(sentence.raw_transcript, sentence.language)
         least_removed = self._rule.within + 1 if text in self._real.replayed else 1
         ends = word_ends(sentence.raw_transcript)[:-1]
         self._random.shuffle(ends)
         for end in ends:
-            cut = normalize(sentence.raw_transcript[:end])
-            kept = len(split_words(cut))
+            cut = normalize(raw := sentence.raw_transcript[:end])
             is_finished = cut in self._whole or cut in self._real.positives or cut in self._real.held_out
-            if kept and length - kept >= least_removed and not is_finished and cut not in self._cut:
+            if is_finished or cut in self._cut or not (said := spoken_form(raw, sentence.language)):
+                continue
+            if (removed := distance(said, spoken)) >= least_removed:
                 self._cut.add(cut)
-                yield self._row(
-                    sentence, sentence.raw_transcript[:end], length - kept, words(sentence.raw_transcript)[kept]
-                )
+                yield self._row(sentence, raw, removed, next_word(split_words(cut), written))
 
     def _row(self, sentence: Example, raw: str, removed: int, following: str | None) -> Example:
         return sentence._replace(

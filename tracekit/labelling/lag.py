@@ -3,31 +3,19 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, TypedDict
+from typing import TypedDict
 
 import numpy as np
-from rapidfuzz.distance import Levenshtein
 
-from tracekit.text import words
+from tracekit.spoken import Lag, lag, spoken_form
 from tracekit.traces import Trace
-
-
-class Lag(NamedTuple):
-    """The word edit distance to the final, as the sum of two parts."""
-
-    missing: int  # Words of the final that are not there yet.
-    revised: int  # Words that the final changes or takes back.
-
-    @property
-    def words(self) -> int:
-        return self.missing + self.revised
 
 
 class LagStatistics(TypedDict):
     """The lag of many turns at one moment, in words."""
 
     turns: int
-    equal_share: float  # The share of turns whose newest partial has the same words as the final.
+    equal_share: float  # The share of turns whose newest partial is at distance 0.
     median: float
     p90: float
     mean_missing: float
@@ -55,9 +43,8 @@ class LagSummary(TypedDict):
 def lag_at(trace: Trace, time_ms: float, view: str = "text") -> Lag:
     """The lag of the newest partial at that time. Before any partial the whole final is missing."""
     count = bisect_right(trace.partials, time_ms, key=lambda partial: partial.time_ms)
-    edits = Levenshtein.editops(words(trace.partials[count - 1].read(view)) if count else [], words(trace.final))
-    missing = sum(edit.tag == "insert" for edit in edits)
-    return Lag(missing, len(edits) - missing)
+    newest = trace.partials[count - 1].read(view) if count else ""
+    return lag(spoken_form(newest, trace.language), spoken_form(trace.final, trace.language))
 
 
 def _statistics(lags: Sequence[Lag]) -> LagStatistics | None:
@@ -81,7 +68,7 @@ def summarize_lag(traces: Iterable[Trace], view: str = "text") -> LagSummary:
     at_end, at_last = [], []
     for trace in traces:
         counts.update(turns=1, partials=len(trace.partials), cap_hits=trace.cap_hits)
-        if trace.is_silent or not words(trace.final):
+        if trace.is_silent or not spoken_form(trace.final, trace.language):
             counts["no_speech" if trace.is_silent else "empty_finals"] += 1
             continue
         at_last.append(lag_at(trace, float("inf"), view))

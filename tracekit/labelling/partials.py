@@ -12,8 +12,9 @@ import numpy as np
 from tracekit import defaults
 from tracekit.errors import TracekitError, require_choice, require_range
 from tracekit.labelling.lag import lag_at
+from tracekit.spoken import lag, next_word, spoken_form
 from tracekit.storage.dataset import Example
-from tracekit.text import distance, is_looping, next_word, normalize, split_words, words
+from tracekit.text import is_looping, normalize, split_words, words
 from tracekit.traces import VIEWS, Partial, Trace
 
 RULES = ("distance", "speech-end")
@@ -67,30 +68,29 @@ def exclusion_reason(trace: Trace, rule: LabelRule) -> str | None:
     """Why the turn gives no rows, as one of `TURN_REASONS`, or None if it does give rows."""
     if trace.is_silent:
         return "no_speech"
-    if not (final := words(trace.final)):
+    if not spoken_form(trace.final, trace.language):
         return "empty_final"
-    if is_looping(final):
+    if is_looping(words(trace.final)):
         return "looping_final"
     return "no_speech_end" if rule.rule == "speech-end" and trace.speech_end_ms is None else None
 
 
 def label_partials(trace: Trace, rule: LabelRule) -> Iterator[LabelledPartial]:
     """Label every partial of a turn, in order. In a turn that has no end, every partial is incomplete."""
-    final, kept, has_end = words(trace.final), set(), trace.has_end
-    raw, transcript, said, gap = None, "", final, 0
+    final, kept, has_end = spoken_form(trace.final, trace.language), set(), trace.has_end
+    raw, transcript, said, missing, gap = None, "", final, 0, 0
     for partial in trace.partials:
         if partial.read(rule.view) != raw:
             raw = partial.read(rule.view)
-            transcript = normalize(raw)
-            said = split_words(transcript)
-            gap = distance(said, final)
-            transcript = normalize(raw, True) if rule.keep_punctuation else transcript
+            transcript, said = normalize(raw, rule.keep_punctuation), spoken_form(raw, trace.language)
+            missing, revised = lag(said, final)
+            gap = missing + revised
         ended = has_end and trace.speech_end_ms is not None and partial.time_ms >= trace.speech_end_ms
         label = int(has_end and gap <= rule.within if rule.rule == "distance" else ended)
         left_out: str | None
-        if not said:
+        if not (said and transcript):
             left_out = "empty_partial"
-        elif not label and ended and len(final) - len(said) <= rule.within:
+        elif not label and ended and missing <= rule.within:
             left_out = "respelled"
         else:
             left_out = "repeat" if (transcript, label) in kept else None
@@ -117,7 +117,7 @@ def label_turn(trace: Trace, rule: LabelRule, tally: Counter[str]) -> list[Examp
     if reason := exclusion_reason(trace, rule):
         tally[reason] += 1
         return []
-    rows, final = [], words(trace.final)
+    rows, final, final_tokens = [], words(trace.final), set(spoken_form(trace.final, trace.language))
     labelled = list(label_partials(trace, rule))
     # A text that is repeated gives one row, which is marked if any of its repeats stood in a pause.
     paused = {(labelled[index].transcript, labelled[index].label) for index in standing_in_pauses(trace)}
@@ -126,8 +126,9 @@ def label_turn(trace: Trace, rule: LabelRule, tally: Counter[str]) -> list[Examp
             tally[left_out] += 1
             continue
         raw = partial.read(rule.view)
-        said = words(raw) if rule.keep_punctuation else split_words(transcript)
-        following = None if label else next_word(said, final)
+        following = (
+            None if label else next_word(words(raw) if rule.keep_punctuation else split_words(transcript), final)
+        )
         rows.append(
             Example(
                 transcript=transcript,
@@ -144,8 +145,12 @@ def label_turn(trace: Trace, rule: LabelRule, tally: Counter[str]) -> list[Examp
             )
         )
         if label:
-            tally["no_shared_word"] += set(said).isdisjoint(final)
+            tally["no_shared_word"] += final_tokens.isdisjoint(spoken_form(raw, trace.language))
             if trace.speech_end_ms is not None:
                 tally["timed_positives"] += 1
                 tally["during_speech"] += partial.time_ms < trace.speech_end_ms
+            tally["positives_before_pause"] += rows[-1].before_pause
+    if trace.has_end:
+        tally["finished_turns"] += 1
+        tally["no_positive"] += not any(row.label for row in rows)
     return rows

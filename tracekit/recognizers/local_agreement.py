@@ -2,7 +2,9 @@
 
 from itertools import pairwise
 
-from tracekit.text import distance, join, normalize, shared_prefix, word_ends
+from rapidfuzz.distance import Levenshtein
+
+from tracekit.text import join, normalize, shared_prefix, word_ends
 
 ALIGN_WORDS = 12
 ALIGN_SLACK = 3
@@ -53,4 +55,6 @@ class LocalAgreement:
         expected, tail = len(self._committed) + self._shift, self._committed[-ALIGN_WORDS:]
         first = max(0, expected - len(tail))
         candidates = range(max(first, expected - ALIGN_SLACK), expected + ALIGN_SLACK + 1)
-        return min(candidates, key=lambda end: (distance(tail, self._words[first:end]), abs(end - expected)))
+        return min(
+            candidates, key=lambda end: (Levenshtein.distance(tail, self._words[first:end]), abs(end - expected))
+        )

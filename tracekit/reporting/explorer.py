@@ -60,7 +60,9 @@ def turn_records(score: LastScore) -> list[dict[str, Any]]:
     answers = _rounded(score.tracks["ungated"].at(timeline.reading_turn, next_poll_ms(shown_ms, timeline.poll_ms)))
     columns = timeline.reading_turn.tolist(), shown_ms.tolist(), timeline.raw, answers
     for turn, time_ms, raw, probability in zip(*columns, strict=True):
-        turns[turn]["partials"].append((time_ms, probability, mark_revised(raw, finals[turn])))
+        turns[turn]["partials"].append(
+            (time_ms, probability, mark_revised(raw, finals[turn], score.traces[turn].language))
+        )
 
     gated, ungated = (_track_points(score.tracks[mode], len(turns)) for mode in ("gated", "ungated"))
     for record, gated_points, ungated_points in zip(turns, gated, ungated, strict=True):

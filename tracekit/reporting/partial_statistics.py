@@ -8,6 +8,7 @@ import numpy as np
 
 from tracekit.labelling.lag import lag_at
 from tracekit.labelling.partials import LabelRule, exclusion_reason, label_partials
+from tracekit.spoken import spoken_form
 from tracekit.text import ends_sentence, words
 from tracekit.traces import PHASES, Trace
 
@@ -16,7 +17,7 @@ OFFSETS_MS = (-1500, -1000, -600, -300, 0, 300, 600, 1000)
 
 def turn_ends(traces: Sequence[Trace]) -> tuple[list[tuple[Trace, int]], str]:
     """The turns whose final has words, each with the time to measure lag from, and what that time is called."""
-    worded = [trace for trace in traces if words(trace.final)]
+    worded = [trace for trace in traces if spoken_form(trace.final, trace.language)]
     if timed := [(trace, trace.speech_end_ms) for trace in worded if trace.speech_end_ms is not None]:
         return timed, "the end of speech"
     return [(trace, trace.partials[-1].time_ms) for trace in worded if trace.partials], "the last partial"

@@ -10,8 +10,8 @@ from tracekit.errors import TracekitError
 from tracekit.labelling.lag import LagByMoment, summarize_lag
 from tracekit.labelling.partials import LabelRule, label_partials
 from tracekit.scoring.stability import Stability, ratio, summarize_stability
+from tracekit.spoken import count_words, spoken_form, word_errors
 from tracekit.storage.run import Run
-from tracekit.text import distance, split_words, words
 from tracekit.traces import Trace
 
 COUNTS = ("partials", "same_words", "word_edits", "words_a", "labels_differ", "same_final")
@@ -42,19 +42,21 @@ class Comparison(TypedDict):
 def compare_turn(first: Trace, second: Trace, rule: LabelRule) -> Counter[str]:
     """The `COUNTS` of one turn. Whenever either trace has a partial, the newest partials of both are compared."""
     emitted = [{row.partial.time_ms: row for row in label_partials(trace, rule)} for trace in (first, second)]
-    counts = Counter(same_final=int(words(first.final) == words(second.final)))
+    language = first.language or second.language
+    counts = Counter(same_final=int(not word_errors(*(spoken_form(t.final, language) for t in (second, first)))))
     newest: list[tuple[list[str], int]] = [([], 0), ([], 0)]  # The words and the label of each side.
     for time_ms in sorted(emitted[0].keys() | emitted[1].keys()):
         for side, rows in enumerate(emitted):
             if row := rows.get(time_ms):
-                said = split_words(row.transcript)
+                said = spoken_form(row.partial.read(rule.view), language)
                 newest[side] = said, row.label if said else 0
         (a, label_a), (b, label_b) = newest
+        errors = word_errors(b, a)
         counts.update(
             partials=1,
-            same_words=int(a == b),
-            word_edits=distance(a, b),
-            words_a=len(a),
+            same_words=int(not errors),
+            word_edits=errors,
+            words_a=count_words(a),
             labels_differ=int(label_a != label_b),
         )
     return counts

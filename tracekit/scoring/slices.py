@@ -9,8 +9,8 @@ import numpy as np
 from tracekit.errors import TracekitError
 from tracekit.scoring.results import to_json
 from tracekit.scoring.scoreboard import Scoreboard
+from tracekit.spoken import count_words, spoken_form
 from tracekit.tables import plain_name
-from tracekit.text import words
 from tracekit.traces import Trace
 
 MOST_SLICES = 2000
@@ -20,7 +20,8 @@ FIELDS = ("language", "speaker", "dialogue", "corpus")
 
 def slice_names(traces: Sequence[Trace], by: str) -> list[str]:
     if by == "length":
-        return [list(LENGTHS.values())[bisect_left(list(LENGTHS), len(words(trace.final)))] for trace in traces]
+        lengths = (count_words(spoken_form(trace.final, trace.language)) for trace in traces)
+        return [list(LENGTHS.values())[bisect_left(list(LENGTHS), length)] for length in lengths]
     columns = {plain_name(name): name for trace in traces for name in trace.extra}
     if by not in FIELDS and plain_name(by) not in columns:
         raise TracekitError(f"--by takes {', '.join(('length', *FIELDS, *columns.values()))}; not {by!r}.")

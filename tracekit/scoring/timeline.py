@@ -11,7 +11,8 @@ import numpy as np
 
 from tracekit.defaults import DELAY_MS, LONGEST_PAUSE_MS
 from tracekit.policy import NO_ANSWER, next_poll_ms
-from tracekit.text import distance, normalize, split_words, words
+from tracekit.spoken import count_words, distance, spoken_form
+from tracekit.text import normalize
 from tracekit.traces import Span, Trace
 
 FOREVER = 2**31  # Longer than any turn, in milliseconds.
@@ -114,14 +115,15 @@ class Timeline:
         self.has_end = np.array([trace.has_end for trace in traces], bool)
         readings, times, reading_of, silences = [], [], [], []
         for turn, trace in enumerate(traces):
-            final, last = words(trace.final), None
+            final, last = spoken_form(trace.final, trace.language), None
             for partial in trace.partials:
                 if (raw := partial.read(view)) != last:
-                    if not (said := split_words(text := normalize(raw))):
+                    if not (text := normalize(raw)):
                         continue
                     self.raw.append(last := raw)
                     self.normalized.append(text)
-                    readings += [turn, len(said), distance(said, final)]
+                    said = spoken_form(raw, trace.language)
+                    readings += [turn, count_words(said), distance(said, final)]
                 times.append(partial.time_ms + asr_latency_ms)
                 reading_of.append(len(self.raw) - 1)
             silences += [(turn, hold.start_ms, hold.end_ms - hold.start_ms) for hold in holds(trace)]

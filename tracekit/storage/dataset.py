@@ -7,12 +7,15 @@ import pyarrow as pa
 
 from tracekit.errors import TracekitError
 from tracekit.models.prompts import NO, YES, YES_NO_PROMPT, agent_line, fill
+from tracekit.spoken import DISTANCE_VERSION
 from tracekit.storage.run import Run
 from tracekit.storage.splits import SPLITS
 from tracekit.storage.trace_store import CONTEXT_TYPE, read_parquet
 from tracekit.traces import Message
+from tracekit.util.progress import log
 
 FORMAT_VERSION = 1
+OLD_DATASET_NOTICE = "The dataset was labelled with an earlier definition of distance. Run `tracekit label` again."
 EOS_LABELS = ("incomplete", "complete")  # How the eos format spells the labels 0 and 1.
 
 
@@ -27,7 +30,7 @@ class Example(NamedTuple):
     source: str = "clean"  # "partial" or "clean".
     turn_id: str | None = None  # None for clean text that was never replayed.
     language: str | None = None
-    distance: int | None = None  # The word edit distance to the complete turn.
+    distance: int | None = None  # How many spoken words it is from the complete turn.
     time_ms: int | None = None  # When the partial was emitted.
     before_pause: bool = False  # Whether the text stood in a pause, after which the speaker went on.
 
@@ -72,6 +75,11 @@ def from_table(table: pa.Table) -> list[Example]:
     return list(map(Example, *columns.values()))
 
 
+def has_old_distance(header: dict[str, Any]) -> bool:
+    """Whether `label` would now measure other distances than the dataset with this header holds."""
+    return header.get("distance_version") != DISTANCE_VERSION
+
+
 def read_dataset(run: Run) -> tuple[dict[str, pa.Table], dict[str, Any]]:
     """The run's dataset by split, and how it was made. Raises if the dataset is older than the traces."""
     run.header()
@@ -83,6 +91,8 @@ def read_dataset(run: Run) -> tuple[dict[str, pa.Table], dict[str, Any]]:
         raise TracekitError(
             f"The traces in {run.folder} changed after the dataset was made. Run `tracekit label` again."
         )
+    if has_old_distance(header):
+        log.warning(OLD_DATASET_NOTICE)
     return {split: table for split, (table, _) in files.items()}, header
 
 

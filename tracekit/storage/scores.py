@@ -8,12 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracekit.errors import TracekitError, one_line, require_version
+from tracekit.spoken import DISTANCE_VERSION
 from tracekit.storage.run import Run
 from tracekit.storage.trace_store import read_parquet, write_parquet
 from tracekit.util.files import atomic_folder, file_digest, restored, write_json
 from tracekit.util.hub import CARD_FILE
 
 FORMAT_VERSION = 2
+OLD_SCORE_NOTICE = (
+    "This score counted right and early fires with an earlier definition of distance. Run `tracekit score` again."
+)
 NO_MEMBERS = pa.schema(
     {"id": "string", "detector": "string", "time_ms": "int64", "probability": "float64", "member": "string"}
 ).empty_table()
@@ -52,6 +56,9 @@ class StoredScores:
             raise TracekitError(f"{run.detector} changed after the last score. Run `tracekit score` again.")
         for result in self.summary["detectors"].values():
             result.setdefault("is_baseline", "verdict" not in result)  # Version 1 did not say.
+        self.has_old_distance = self.summary.get("distance_version") != DISTANCE_VERSION
+        if self.has_old_distance:
+            self.summary["notices"] = [*self.summary.get("notices", ()), OLD_SCORE_NOTICE]
         self.detector: str = next(iter(self.summary["detectors"]))
 
     def table(self, name: str) -> pa.Table:
@@ -86,7 +93,7 @@ def _with_earlier(run: Run, summary: Mapping[str, Any], tables: ScoreTables) -> 
             for name, result in earlier.summary["detectors"].items()
             if not result["is_baseline"] and name not in summary["detectors"]
         }
-        if not kept:
+        if not kept or earlier.has_old_distance:
             return summary, tables
         rows = [earlier.table(name).filter(pc.field("detector").isin(list(kept))) for name in ScoreTables._fields]
     except TracekitError:  # There is no earlier score, or it no longer describes this run.
