@@ -49,6 +49,7 @@ class _Listener:
         self._session, self._call = session, call
         self._input: Any = None
         self._taps = 0
+        self._is_in_turn = False
 
     def handle(self, handler: Callable[[Any], None], event: Any) -> None:
         with self._call.guard():
@@ -67,6 +68,7 @@ class _Listener:
                 self._call.feed(frame.data, sample_rate=frame.sample_rate, channels=frame.num_channels)
 
     def on_transcript(self, event: Any) -> None:
+        self._is_in_turn |= bool(event.transcript)
         if event.is_final:
             self._call.final(event.transcript, language=event.language)
         else:
@@ -78,12 +80,20 @@ class _Listener:
             self._call.speaking(event.new_state == "speaking", ago_ms=_ago_ms(event.created_at))
 
     def on_agent_state(self, event: Any) -> None:
+        if event.new_state in ("thinking", "speaking"):
+            self._end_turn()
         if "speaking" in (event.old_state, event.new_state):
             self._call.agent_speaking(event.new_state == "speaking")
 
     def on_item(self, event: Any) -> None:
         role = getattr(event.item, "role", None)  # A hand-off between agents has none.
         if role == "user":
-            self._call.turn_ended()
+            self._end_turn()
         elif role == "assistant" and (text := event.item.text_content):
             self._call.agent_said(text, ago_ms=_ago_ms(event.item.metrics.get("started_speaking_at")))
+
+    def _end_turn(self) -> None:
+        """LiveKit has no event for this. It adds the user's message or, in an app that answers by itself, replies."""
+        if self._is_in_turn:
+            self._is_in_turn = False
+            self._call.turn_ended()
