@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import time
@@ -22,14 +23,19 @@ class Cost(NamedTuple):
     seconds: float
     megabytes: float  # The peak of the process itself,
     worker_megabytes: float  # and of its largest child.
+    cpu_seconds: float
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
     return argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
 
 
+def _cpu_seconds_of_children() -> float:
+    return os.times().children_user + os.times().children_system
+
+
 def python(*arguments: object) -> Cost:
-    started, own, worker = time.perf_counter(), 0, 0
+    started, cpu_before, own, worker = time.perf_counter(), _cpu_seconds_of_children(), 0, 0
     process = psutil.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.Error):
@@ -38,7 +44,7 @@ def python(*arguments: object) -> Cost:
         time.sleep(0.05)
     if process.returncode:
         raise SystemExit(f"{arguments} failed")
-    return Cost(time.perf_counter() - started, own / 1e6, worker / 1e6)
+    return Cost(time.perf_counter() - started, own / 1e6, worker / 1e6, _cpu_seconds_of_children() - cpu_before)
 
 
 def command(*arguments: object) -> Cost:
