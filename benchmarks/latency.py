@@ -14,6 +14,7 @@ from functools import reduce
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import tracekit
 from common import parser
@@ -27,7 +28,6 @@ from tracekit.scoring.observations import combiners_of
 from tracekit.scoring.steps import Endings
 from tracekit.scoring.tuning import fit_modes
 from tracekit.scoring.two_step import tune_two_step
-from tracekit.storage.dataset import read_dataset
 
 RESAMPLES = 1000
 
@@ -75,7 +75,7 @@ def retuned(detector: Detector, evaluation: Evaluation, is_graded: bool = True) 
 def clean_text_detector(trained: Run, out: Path) -> Detector:
     """The language model, trained on the clean rows that come from no recording. It has met no speaker."""
     if not (folder := out / "clean" / "detector").exists():
-        rows = read_dataset(trained)[0]["train"].to_pandas()
+        rows = pd.read_parquet(trained.dataset / "train.parquet")
         rows[rows.turn_id.isna()][["transcript", "label"]].to_parquet(out / "clean.parquet")
         tracekit.train(out / "clean.parquet", run=folder.parent)
     return find_detector(folder)

@@ -81,13 +81,17 @@ def is_looping(said: Sequence[str]) -> bool:
     """
     if any(len(word) >= 16 and _STUTTER.search(word) for word in said):
         return True
-    if len(said) < LOOP_WORDS or len(said) - len(set(said)) < LOOP_WORDS * 2 // 3:
+    # The shortest loop repeats two thirds of its words, so most texts are ruled out by counting their repeated triples.
+    if (
+        len(said) < LOOP_WORDS
+        or len(said) - len(set(zip(said, said[1:], said[2:], strict=False))) < LOOP_WORDS * 2 // 3
+    ):
         return False
     for period in range(1, min(len(said) // 3, 20) + 1):
-        repeated = 0
+        repeated, needed = 0, max(2 * period, LOOP_WORDS - period)
         for word, earlier in zip(said[period:], said, strict=False):
             repeated = repeated + 1 if word == earlier else 0
-            if repeated >= max(2 * period, LOOP_WORDS - period):
+            if repeated >= needed:
                 return True
     return False
 

@@ -3,6 +3,7 @@ from collections import Counter
 from dataclasses import replace
 
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,7 +12,8 @@ import tracekit
 from made_up import conversations, real_model, turn, write_run
 from tracekit.labelling.clean_text import read_clean
 from tracekit.labelling.partials import LabelRule, label_turn
-from tracekit.storage.dataset import from_table, read_dataset
+from tracekit.storage import dataset, trace_store
+from tracekit.storage.dataset import read_dataset
 from tracekit.storage.splits import split_turns
 from tracekit.text import normalize, words
 from tracekit.traces import Message
@@ -207,7 +209,29 @@ def test_stored_rows_read_back_as_examples(tmp_path, small_llama, label_format):
     run = write_run(tmp_path / "run", conversations(20))
     tokenizer = str(small_llama) if label_format == "eos" else None
     rows = tracekit.label(run=run, format=label_format, tokenizer=tokenizer).query("split == 'train'")
-    examples = from_table(read_dataset(tracekit.Run(run))[0]["train"])
+    examples = read_dataset(tracekit.Run(run))[0]["train"]
     assert [example.transcript for example in examples] == list(rows["transcript"])
     assert [example.label for example in examples] == [int(label in (1, "complete")) for label in rows["label"]]
     assert [example.agent for example in examples] == [c[-1]["content"] if c else "" for c in rows["context"]]
+
+
+def test_a_turns_context_is_held_once_and_stored_in_every_row(tmp_path, monkeypatch):
+    for module in (dataset, trace_store):
+        monkeypatch.setattr(module, "BATCH_BYTES", 20_000)
+    traces = [replace(t, context=(Message("assistant", f"{t.id} " * 600),)) for t in conversations(9)]
+    run = tracekit.Run(write_run(tmp_path, traces))
+    assert run.traces() == traces
+    rows, stored = tracekit.label(run=tmp_path, clean_share=0), pq.ParquetFile(tmp_path / "dataset/train.parquet")
+    assert stored.num_row_groups > 5
+    assert stored.read().to_pylist() == rows.drop(columns="split").astype(object).where(rows.notna(), None).to_dict(
+        "records"
+    )
+    examples = read_dataset(run)[0]["train"]
+    assert {row.turn_id: row.context for row in examples} == {trace.id: trace.context for trace in traces}
+    assert len(set(map(id, rows.context))) == len({id(row.context) for row in examples}) == 9
+
+
+def test_the_audit_counts_turns_without_a_positive(cli, tmp_path):
+    late = turn("late", {300: "Book", 600: "Book a"}, "Book a table for two.")
+    write_run(tmp_path / "run", [COFFEE, late, turn("none", {}, "Yes."), turn("empty", {300: "uh"}, "[MUSIC]")])
+    assert "Turns without a positive partial: 2 (66.7%)." in cli("label").stdout

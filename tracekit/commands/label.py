@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
-import pyarrow as pa
-
 from tracekit import defaults
 from tracekit.labelling.building import DatasetOptions, write_dataset
-from tracekit.storage.run import Run, result_frame
+from tracekit.storage.dataset import to_frame
+from tracekit.storage.run import Run
 from tracekit.util.files import PathLike, as_paths
 
 if TYPE_CHECKING:
@@ -53,6 +52,5 @@ def label(
     folder.header()  # Raises if there are no traces, before the lock creates anything in the folder.
     folder.require_ours("dataset", "splits.parquet")
     with folder.lock("dataset"):
-        tables, audit = write_dataset(folder, options)
-    named = [table.append_column("split", pa.repeat(split, len(table))) for split, table in tables.items()]
-    return result_frame(pa.concat_tables(named), audit)
+        rows, audit = write_dataset(folder, options)
+    return to_frame(rows, audit)

@@ -6,8 +6,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
-import pyarrow as pa
-
 from tracekit.errors import TracekitError, require_choice
 from tracekit.labelling.audit import Audit, audit_dataset
 from tracekit.labelling.clean_mixing import CleanMixer, RealTexts
@@ -23,10 +21,9 @@ from tracekit.labelling.partials import (
     require_view,
 )
 from tracekit.spoken import DISTANCE_VERSION
-from tracekit.storage.dataset import FORMAT_VERSION, Example, to_table
+from tracekit.storage.dataset import FORMAT_VERSION, Example, Rows, write_rows, yes_no_rows
 from tracekit.storage.run import Run
 from tracekit.storage.splits import SPLITS, Splits, run_splits
-from tracekit.storage.trace_store import write_parquet
 from tracekit.text import normalize
 from tracekit.traces import Trace
 from tracekit.util.files import atomic_folder
@@ -56,15 +53,15 @@ class DatasetOptions:
             raise TracekitError("--format eos and --tokenizer NAME go together.")
 
 
-def write_dataset(run: Run, options: DatasetOptions) -> tuple[dict[str, pa.Table], Audit]:
-    """Replace the run's dataset, and return its tables by split and its audit. The caller holds the dataset's lock."""
+def write_dataset(run: Run, options: DatasetOptions) -> tuple[dict[str, Rows], Audit]:
+    """Replace the run's dataset, and return its rows by split and its audit. The caller holds the dataset's lock."""
     made_by, traces_digest, traces = run.header(), run.traces_digest(), run.traces()
     require_view(traces, options.view)
     splits = run_splits(run, [trace for trace in traces if not trace.is_silent])
     rule, tally = _label_rule(options, traces, splits), Counter[str]()
     rows = build_rows(traces, splits, rule, options.clean, options.clean_share, options.seed, tally)
-    del traces  # The traces, the rows and the tables are each large, so no more than two exist at a time.
-    tables = _to_tables(rows, options.tokenizer, options.seed, tally)
+    del traces  # They are large, and the prompts can now take their place in memory.
+    formatted = _in_format(rows, options.tokenizer, options.seed, tally)
     audit = audit_dataset(rows, splits, rule, options.clean_share, tally)
     del rows
     header = {
@@ -82,10 +79,10 @@ def write_dataset(run: Run, options: DatasetOptions) -> tuple[dict[str, pa.Table
         "audit": audit,
     }
     with atomic_folder(run.dataset, "dataset") as draft:
-        for split, table in tables.items():
-            write_parquet(table, draft / f"{split}.parquet", header)
+        for split, split_rows in formatted.items():
+            write_rows(split_rows, draft / f"{split}.parquet", header)
         (draft / "README.md").write_text(dataset_card(header), encoding="utf-8")
-    return tables, audit
+    return formatted, audit
 
 
 def _label_rule(options: DatasetOptions, traces: Sequence[Trace], splits: Splits) -> LabelRule:
@@ -146,13 +143,13 @@ def build_rows(
     return rows
 
 
-def _to_tables(
+def _in_format(
     rows: dict[str, list[Example]], tokenizer: str | None, seed: int, tally: Counter[str]
-) -> dict[str, pa.Table]:
-    """Each split as a table. With a tokenizer the format is eos, and `rows` is first balanced in place."""
+) -> dict[str, Rows]:
+    """Each split as it is stored. With a tokenizer the format is eos, and `rows` is first balanced in place."""
     if tokenizer is None:
-        return {split: to_table(rows[split]) for split in SPLITS}
-    from tracekit.labelling.eos import balanced, eos_table
+        return {split: yes_no_rows(rows[split]) for split in SPLITS}
+    from tracekit.labelling.eos import balanced, eos_rows
     from tracekit.models.tokens import Tokens
     from tracekit.util.hub import model_folder
 
@@ -160,4 +157,4 @@ def _to_tables(
     for split, examples in rows.items():
         rows[split] = balanced(examples, seed)
         tally["eos_balance"] += len(examples) - len(rows[split])
-    return {split: eos_table(rows[split], tokens) for split in SPLITS}
+    return {split: eos_rows(rows[split], tokens) for split in SPLITS}

@@ -6,7 +6,14 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from tracekit.models.tokens import Tokens
-from tracekit.storage.dataset import EOS_LABELS, Example, to_table
+from tracekit.storage.dataset import EOS_LABELS, SCHEMA, Example, Rows, example_columns
+
+EOS_SCHEMA = pa.schema(
+    [
+        *{"prefix": pa.string(), "target_token": pa.string(), "target_id": pa.int64(), "label": pa.string()}.items(),
+        *(field for field in SCHEMA if field.name not in ("label", "prompt", "completion")),
+    ]
+)
 
 
 def balanced(examples: Sequence[Example], seed: int) -> list[Example]:
@@ -23,14 +30,11 @@ def balanced(examples: Sequence[Example], seed: int) -> list[Example]:
     return [usable[index] for index in sorted(sides[0][:half] + sides[1][:half])]
 
 
-def eos_table(examples: Sequence[Example], tokens: Tokens) -> pa.Table:
+def eos_rows(examples: Sequence[Example], tokens: Tokens) -> Rows:
     """`prefix, target_token, target_id, label`, followed by the columns that say where a row came from."""
     targets = [tokens.end_of_message if row.label else tokens.word_start(row.next_word or "") for row in examples]
-    table = to_table(examples).drop_columns(["label", "prompt", "completion"])
-    published = {
-        "prefix": table["transcript"],
-        "target_token": pa.array([tokens.piece(target) for target in targets], pa.string()),
-        "target_id": pa.array(targets, pa.int64()),
-        "label": pa.array([EOS_LABELS[row.label] for row in examples], pa.string()),
-    }
-    return pa.table(published | {name: table[name] for name in table.column_names})
+    columns = example_columns(examples)
+    columns["prefix"], columns["target_id"] = columns["transcript"], targets
+    columns["target_token"] = [tokens.piece(target) for target in targets]
+    columns["label"] = [EOS_LABELS[row.label] for row in examples]
+    return Rows(columns, EOS_SCHEMA)

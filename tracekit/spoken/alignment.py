@@ -1,15 +1,19 @@
 """Align two texts in comparison form, and count the spoken words in which they differ."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from rapidfuzz.distance import Levenshtein
+from rapidfuzz.distance import Levenshtein, Prefix
 
 from tracekit.spoken.tokens import Implied, Joined, as_words, begins_word, count_words
 
 STRETCH_WORDS = 12  # About the last five seconds of speech. Revisions before them do not count toward a distance.
 _SURE_MATCH_TOKENS = 6  # No compound reaches across this many equal tokens.
+# A long partial is first aligned up to a checkpoint, which many partials of its turn share.
+_CHECKPOINT_TOKENS = 64
+_LOOKAHEAD_TOKENS = 32
 
 Tokens = Sequence[str]
 
@@ -28,8 +32,8 @@ class Lag(NamedTuple):
 def _parts_of_compounds(tokens: Tokens, other: Tokens) -> Iterator[tuple[str, Tokens]]:
     """Each of the tokens that `other` writes as several, with those parts."""
     letters, index_at = "".join(other), None
-    for token in tokens:
-        start = letters.find(token) if len(token) > 1 else -1
+    for token in [token for token in tokens if token in letters and len(token) > 1]:
+        start = letters.find(token)
         while start >= 0:
             index_at = index_at or {offset: i for i, offset in enumerate(accumulate(map(len, other), initial=0))}
             first, end = index_at.get(start), index_at.get(start + len(token))
@@ -41,7 +45,9 @@ def _parts_of_compounds(tokens: Tokens, other: Tokens) -> Iterator[tuple[str, To
 
 def _with_same_breaks(first: Tokens, second: Tokens) -> tuple[Tokens, Tokens]:
     """Both texts, with "email" split in two if either of them has "e-mail"."""
-    parts = dict([*_parts_of_compounds(first, second), *_parts_of_compounds(second, first)])
+    same = Prefix.similarity(first, second)
+    rest, other_rest = first[same:], second[same:]
+    parts = dict([*_parts_of_compounds(rest, other_rest), *_parts_of_compounds(other_rest, rest)])
     if not parts:
         return first, second
 
@@ -95,12 +101,18 @@ def _place_in(whole: Tokens, said: Tokens, index: int) -> int:
     return min(step.dest_start + index - step.src_start, step.dest_end)
 
 
+_remembered_place_in = lru_cache(maxsize=4)(_place_in)
+
+
 def _last_stretch(said: Tokens, whole: Tokens, words: int) -> tuple[Tokens, Tokens]:
     """The last words of `said`, and `whole` from the matching place to its end."""
     start = len(said)
     while start and words:
         start -= 1
         words -= begins_word(said[start])
+    if (checkpoint := (start - _LOOKAHEAD_TOKENS) // _CHECKPOINT_TOKENS * _CHECKPOINT_TOKENS) > 0:
+        place = _remembered_place_in(tuple(whole), tuple(said[: checkpoint + _LOOKAHEAD_TOKENS]), checkpoint)
+        said, whole, start = said[checkpoint:], whole[place:], start - checkpoint
     return (said[start:], whole[_place_in(whole, said, start) :]) if start else (said, whole)
 
 
@@ -114,9 +126,9 @@ def lag(said: Tokens, final: Tokens) -> Lag:
     if said == final[: len(said)]:
         return Lag(count_words(final[len(said) :]), 0)
     beyond = 0
-    if len(said) > 4 * STRETCH_WORDS:  # The exact comparison below is slow, so it only sees the surroundings.
-        said, final = _last_stretch(said, final, 3 * STRETCH_WORDS)
-    if len(final) > (reach := 2 * len(said) + 8 * STRETCH_WORDS):
+    if len(said) > 3 * STRETCH_WORDS:  # The exact comparison below is slow, so it only sees the surroundings.
+        said, final = _last_stretch(said, final, 2 * STRETCH_WORDS)
+    if len(final) > (reach := 2 * len(said) + 4 * STRETCH_WORDS):
         final, beyond = final[:reach], list(map(type, final[reach:])).count(str)
     said, final = _with_same_breaks(_without_unsaid(said, final), _without_unsaid(final, said))
     if len(said) > STRETCH_WORDS:

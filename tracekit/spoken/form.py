@@ -1,7 +1,6 @@
 """Turn raw text into its comparison form: tokens that are equal wherever the same words were spoken."""
 
 import re
-from collections.abc import Iterator
 from functools import cache, lru_cache
 from itertools import chain
 
@@ -19,7 +18,7 @@ from tracekit.text import UNSPACED
 CHUNK_CHARS = 300  # Long texts are read in chunks of about this size, which the partials of a turn mostly share.
 _TOKENS_KEPT = 300_000  # Bounds the memory of a `_Reader`.
 _GAP_IN_UNSPACED = regex.compile(rf"(?<=[{UNSPACED}])\s+(?=[{UNSPACED}])")
-_CHUNK_END = regex.compile(rf"(?<=\s)(\S+)\s(?=(\S+))|(?=[{UNSPACED}])(?!\p{{M}})(\X)(?=(?=[{UNSPACED}])(\X))")
+_CHUNK_END = regex.compile(rf"(?<=\s)(\S+)\s(?=(\S+)\s)|(?=[{UNSPACED}])(?!\p{{M}})(\X)(?=(?=[{UNSPACED}])(\X).)")
 _LETTERS = r"[\p{L}\p{M}\p{Nl}\p{No}]+"
 _WORD_OR_DIGIT = regex.compile(rf"\d|{_LETTERS}(?:'{_LETTERS})*")
 _ENDING_OF_DIGITS = re.compile(r"(?<=\d)(?:st|nd|rd|th|'?s)\b")  # "21st" and "the 80s"
@@ -76,16 +75,9 @@ class _Reader(dict[str, tuple[str, ...]]):
         tokens = to_digits(with_percent_signs(tokens), self._numbers)
         return tokens if self._in_context.isdisjoint(tokens) else english.read_in_context(tokens)
 
-    def chunks(self, text: str) -> Iterator[str]:
-        """Cut the text where the words on both sides are read the same without each other."""
-        start = 0
-        while len(text) - start > 2 * CHUNK_CHARS:
-            ends = (match for match in _CHUNK_END.finditer(text, start + CHUNK_CHARS) if self._can_cut(match))
-            if not (end := next(ends, None)):
-                break
-            yield text[start : end.end()]
-            start = end.end()
-        yield text[start:]
+    def chunk_length(self, text: str) -> int:
+        """The first place after `CHUNK_CHARS` where the text reads the same when it is cut in two, or 0."""
+        return next((match.end() for match in _CHUNK_END.finditer(text, CHUNK_CHARS) if self._can_cut(match)), 0)
 
     def _can_cut(self, match: "regex.Match[str]") -> bool:
         before, after = (self[piece] for piece in match.groups() if piece)
@@ -97,8 +89,10 @@ _reader = cache(_Reader)
 
 
 @lru_cache(maxsize=512)
-def _read_chunk(chunk: str, language: str) -> list[str]:
-    return _reader(language).read(chunk)
+def _first_chunk(text: str, language: str) -> tuple[int, list[str]]:
+    """The length of the text's first chunk, and its tokens."""
+    length = _reader(language).chunk_length(text)
+    return length, _reader(language).read(text[:length])
 
 
 @lru_cache(maxsize=1024)
@@ -120,9 +114,10 @@ def spoken_form(raw: str, language: str | None = None) -> list[str]:
     language = _known_language(language) or likely_language(text)
     if not text.isascii():
         text = _GAP_IN_UNSPACED.sub("", text)
-    if len(text) <= 2 * CHUNK_CHARS:
-        return _reader(language).read(text)
     tokens: list[str] = []
-    for chunk in _reader(language).chunks(text):
-        tokens += _read_chunk(chunk, language)
-    return tokens
+    start, window = 0, 2 * CHUNK_CHARS
+    while start + window < len(text):
+        length, chunk = _first_chunk(text[start : start + window], language)
+        tokens += chunk
+        start, window = start + length, 2 * CHUNK_CHARS if length else 2 * window
+    return tokens + _reader(language).read(text[start:])

@@ -6,6 +6,7 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
@@ -21,6 +22,7 @@ from tracekit.util.ownership import has_our_name, refusal, require_ours
 FORMAT_VERSION = 1
 PART_TURNS = 1000
 FLUSH_EVERY_S = 1.0
+BATCH_BYTES = 8_000_000  # About how much of a large file is held in Arrow at a time.
 
 _TEXT, _INTEGER = pa.string(), pa.int64()
 CONTEXT_TYPE = pa.list_(pa.struct([("role", _TEXT), ("content", _TEXT)]))
@@ -43,19 +45,28 @@ SCHEMA = pa.schema(
 )
 
 
+def write_batches(
+    tables: Iterable[pa.Table], schema: pa.Schema, path: Path, header: dict[str, Any], kind: str = "table"
+) -> None:
+    """Write the tables as one file, with `header` in its metadata. Only an earlier file of that `kind` is replaced."""
+    schema = schema.with_metadata({"tracekit": json.dumps(header)})
+    with atomic_file(path, kind) as draft, pq.ParquetWriter(draft, schema, compression="zstd") as writer:
+        for table in tables:
+            writer.write_table(table)
+
+
 def write_parquet(table: pa.Table, path: Path, header: dict[str, Any], kind: str = "table") -> None:
-    """Write `table` with `header` in its metadata. Only an earlier file of the same `kind` is replaced."""
-    with atomic_file(path, kind) as draft:
-        pq.write_table(table.replace_schema_metadata({"tracekit": json.dumps(header)}), draft, compression="zstd")
+    """Write one table, as `write_batches` does."""
+    write_batches([table], table.schema, path, header, kind)
 
 
-def read_parquet(path: Path, supported: int, columns: Sequence[str] | None = None) -> tuple[pa.Table, dict[str, Any]]:
-    """The table and header that `write_parquet` wrote. Raises if the file is damaged or newer than `supported`."""
+@contextmanager
+def _opened(path: Path, supported: int) -> Iterator[tuple[pq.ParquetFile, dict[str, Any]]]:
     try:
         with pq.ParquetFile(path) as file:
             header = json.loads((file.schema_arrow.metadata or {})[b"tracekit"])
             require_version(path, header["format_version"], supported)
-            return file.read(columns, use_threads=False), header
+            yield file, header
     except (OSError, KeyError, ValueError, pa.ArrowException) as error:
         raise TracekitError(
             f"{path} is damaged or was not written by tracekit ({one_line(error)}). "
@@ -63,11 +74,27 @@ def read_parquet(path: Path, supported: int, columns: Sequence[str] | None = Non
         ) from None
 
 
+def read_parquet(path: Path, supported: int, columns: Sequence[str] | None = None) -> tuple[pa.Table, dict[str, Any]]:
+    """The table and header that `write_parquet` wrote. Raises if the file is damaged or newer than `supported`."""
+    with _opened(path, supported) as (file, header):
+        return file.read(columns, use_threads=False), header
+
+
+def read_batches(path: Path, supported: int) -> Iterator[pa.Table]:
+    """The table that `read_parquet` gives, a few rows at a time."""
+    with _opened(path, supported) as (file, _):
+        for index in range(file.num_row_groups):
+            group = file.metadata.row_group(index)
+            rows = max(1, group.num_rows * BATCH_BYTES // max(BATCH_BYTES, group.total_byte_size))
+            for batch in file.iter_batches(rows, [index], use_threads=False):
+                yield pa.table(batch)
+
+
 def to_table(traces: Sequence[Trace]) -> pa.Table:
     return pa.table({name: [getattr(trace, name) for trace in traces] for name in SCHEMA.names}, SCHEMA)
 
 
-def _records(column: pa.ChunkedArray, record: Any) -> list[tuple[Any, ...] | None]:
+def to_records(column: pa.ChunkedArray, record: Any) -> list[tuple[Any, ...] | None]:
     """A column of lists of structs as tuples of `record`, built field by field, which is far quicker."""
     lists = column.combine_chunks()
     shared: dict[Any, Any] = {}  # Most partials repeat an earlier text; keep one copy of each.
@@ -80,7 +107,7 @@ def _records(column: pa.ChunkedArray, record: Any) -> list[tuple[Any, ...] | Non
 def from_table(table: pa.Table) -> list[Trace]:
     nested = {"context": Message, "speech": Span, "partials": Partial}
     columns: dict[str, list[Any]] = {
-        name: _records(table[name], nested[name]) if name in nested else table[name].to_pylist()
+        name: to_records(table[name], nested[name]) if name in nested else table[name].to_pylist()
         for name in SCHEMA.names
     }
     columns["extra"] = [dict(pairs) for pairs in columns["extra"]]
@@ -126,14 +153,17 @@ class TraceStore:
             raise TracekitError(f"{self.folder.parent} was made with {changes}. Match it, or use another --run.")
 
     def find(self, turn_id: str) -> Trace | None:
-        for table in self.tables():
+        for table in self._batches():
             if turn_id in (ids := table["id"].to_pylist()):
                 return from_table(table.take([ids.index(turn_id)]))[0]
         return None
 
     def __iter__(self) -> Iterator[Trace]:
-        """Every trace, in no set order, with one part in memory at a time."""
-        return (trace for table in self.tables() for trace in from_table(table))
+        """Every trace, in no set order, with only a few in memory at a time."""
+        return (trace for table in self._batches() for trace in from_table(table))
+
+    def _batches(self) -> Iterator[pa.Table]:
+        return (table for part in self.parts() for table in read_batches(part, FORMAT_VERSION))
 
 
 class TraceWriter:

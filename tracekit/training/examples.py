@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tracekit.detectors.seen import Seen
 from tracekit.errors import TracekitError
 from tracekit.scoring.seen_turns import partial_texts, seen_texts, seen_turns
-from tracekit.storage.dataset import Example, from_table, read_dataset
+from tracekit.storage.dataset import Example, read_dataset
 from tracekit.storage.run import Run
 from tracekit.storage.splits import SPLITS, run_splits, split_turns
 from tracekit.tables import Columns, read_rows
@@ -41,8 +41,8 @@ class Examples:
 
 def from_run(run: Run) -> Examples:
     """Read the dataset that `label` wrote."""
-    tables, header = read_dataset(run)
-    rows, settings = {split: from_table(table) for split, table in tables.items()}, header["settings"]
+    rows, header = read_dataset(run)
+    settings = header["settings"]
     spoken = [trace for trace in run.traces() if not trace.is_silent]
     side = run_splits(run, spoken).side
     trained, validated = (seen_turns([t for t in spoken if side[t.id] == split], run.cache) for split in SPLITS[:2])
