@@ -78,6 +78,8 @@ def export_onnx(
 ) -> "pd.DataFrame":
     """Write a detector that runs without torch, with its policies tuned again for the exported files.
 
+    The folder also gets the VAD, test vectors and `GUIDE.md`, which explains how to run it in another language.
+
     Args:
         folder: The folder to write.
         detector: As for `tune`. The default is the run's own.
@@ -110,9 +112,10 @@ def export_onnx(
             members[model.name] = exported = export_member(model, work / model.name, int8)
             moments = drift_moments(model, source, original.view or "text")
             texts = (model.question(moment)[0] for moment in moments)
-            rows += zip(texts, model.ask(moments), exported.ask(moments), strict=True)
-            if evaluation and int8:
-                add_drift(evaluation, model, exported)
+            before, after = model.ask(moments), exported.ask(moments)
+            rows += zip(texts, before, after, strict=True)
+            if int8:
+                add_drift(exported, before, after)
         frame = pd.DataFrame(rows, columns=["text", "original", "exported"])
         gaps = np.abs([before - after for _, before, after in rows] or [0])
         drift = {"texts": len(rows), "mean": float(gaps.mean()), "max": float(gaps.max())}

@@ -7,12 +7,11 @@ import numpy as np
 
 from tracekit.detectors.moment import Moment
 from tracekit.detectors.text import LanguageModel
-from tracekit.scoring.evaluation import Evaluation
+from tracekit.storage.probability_cache import StoredAnswers
 from tracekit.storage.run import Run
 from tracekit.tables import read_rows
 from tracekit.text import normalize
 from tracekit.training.examples import COLUMNS
-from tracekit.training.held_out import store_held_out
 from tracekit.util.files import sample_folder
 from tracekit.util.log_odds import logit, sigmoid
 
@@ -45,13 +44,21 @@ def export_member(original: LanguageModel, folder: Path, int8: bool) -> Language
     return exported
 
 
-def add_drift(evaluation: Evaluation, original: LanguageModel, exported: LanguageModel) -> None:
-    """Move the held-out answers as far as quantising moved the model's own, so that the policy is tuned for that."""
-    questions = evaluation.questions
-    held_out = questions.held_out(original)
-    turns = ~questions.unanswered_turns(original, held_out)
-    if turns.any() and not np.isnan(held_out).all():
-        drift = logit(questions.ask(exported, turns)) - logit(questions.ask(original, turns))
-        with np.errstate(invalid="ignore"):  # NaN stands where there is no answer.
-            moved = sigmoid(logit(held_out) + drift)
-        store_held_out(evaluation, exported, moved, exported.folder.with_suffix(".parquet"))
+def add_drift(exported: LanguageModel, before: np.ndarray, after: np.ndarray) -> None:
+    """Move the held-out answers as far as quantising moved the model's own, so that the policy is tuned for that.
+
+    Held-out answers come from other models, so it is not known how quantising would move each one. Each takes the
+    drift of a sampled text that had about the same probability, which costs no model call however large the run is.
+
+    Args:
+        exported: The exported model, which gets the moved answers.
+        before: The original's probabilities for a sample of texts.
+        after: The exported model's for the same texts.
+    """
+    if exported.held_out_file is None:
+        return
+    stored, order = StoredAnswers.read(exported.held_out_file), np.argsort(before)
+    alike = order[np.searchsorted(before[order], stored.probabilities).clip(max=len(order) - 1)]
+    moved = sigmoid(logit(stored.probabilities) + logit(after[alike]) - logit(before[alike]))
+    exported.held_out_file = exported.folder.with_suffix(".parquet")
+    StoredAnswers(stored.keys, moved).write(exported.held_out_file)
