@@ -102,7 +102,7 @@ for name in tracekit.__all__:
 """
     listed = bare.run("-c", listing)
     assert listed.returncode == 0, listed.stderr
-    assert {"Decision", "Endpointer", "Message", "Policy"} <= set(listed.stdout.split())
+    assert {"Decision", "Endpointer", "Message", "Policy", "Recorder"} <= set(listed.stdout.split())
     assert "train" not in listed.stdout.split()
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 import tracekit
+from in_node import check_in_node
 from made_up import conversations, small_model, write_run
 from tracekit import Endpointer, Moment, Policy, TracekitError
 from tracekit.detectors.registry import find_detector
@@ -82,3 +83,4 @@ def test_stateful_architectures_export(tmp_path, kind, recipe):
     tracekit.label(run=write_run(tmp_path, conversations(5)))
     tracekit.train(run=tmp_path, base=small_model(tmp_path / "base", kind), recipe=recipe, epochs=1)
     assert tracekit.export_onnx(tmp_path / "onnx", run=tmp_path).attrs["summary"]["drift"]["max"] < 1e-4
+    assert check_in_node(tmp_path / "onnx")["text answer"] < 1e-4

@@ -96,6 +96,8 @@ def _model_card(card: Mapping[str, Any], detector: Detector) -> str:
     base = (
         f"base_model: {json.dumps(card['base'])}\n" if "base" in card and not Path(card["base"]).is_absolute() else ""
     )
+    is_export = "int8" in detector.training
+    guide = "[GUIDE.md](GUIDE.md) explains how to run it in any other language.\n\n" if is_export else ""
     return f"""---
 {base}library_name: {library}
 tags: [end-of-turn, tracekit]
@@ -108,7 +110,7 @@ Its policy holds for the recognizer and the kind of speech that it was tuned on.
 
     endpointer = tracekit.Endpointer.load("path/to/this/folder")
 
-{facts}
+{guide}{facts}
 """
 
 

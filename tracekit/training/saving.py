@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from tracekit.detectors.card import save_detector
 from tracekit.detectors.detector import Detector
 from tracekit.errors import TracekitError
+from tracekit.porting.guide import add_porting_files
 from tracekit.storage.run import Run
 from tracekit.util.files import PathLike, atomic_folder, previous_versions, require_replaceable
 
@@ -39,3 +40,5 @@ class DetectorOutput:
 
     def save(self, detector: Detector) -> None:
         save_detector(detector, self._draft)
+        if self._kind == "onnx":
+            add_porting_files(detector, self._draft)

@@ -74,6 +74,15 @@ def _is_model_file(file: Path, is_export: bool) -> bool:
     return ("int8" in json.loads(card.read_bytes())["training"]) == is_export
 
 
+def _is_export_file(file: Path) -> bool:
+    """The files for apps in other languages are ours if our guide lies with them. Earlier exports have none."""
+    if file.name == "GUIDE.md":
+        return file.read_bytes().startswith(b"# Running this detector without tracekit")
+    if file.parent.name in ("silero", "test-vectors") and not file.with_name("tracekit.json").exists():
+        return _is_export_file(file.parent.with_name("GUIDE.md"))
+    return _is_model_file(file, is_export=True)
+
+
 @dataclass(frozen=True, slots=True)
 class Kind:
     """A kind of output. One kind never replaces another, so an export cannot overwrite a dataset."""
@@ -104,7 +113,11 @@ KINDS = {
         r"|(adapter_)?model(-\d+-of-\d+)?\.safetensors(\.index\.json)?",
         keeps_previous=True,
     ),
-    "onnx": Kind(lambda file: _is_model_file(file, is_export=True), rf"{_DETECTOR_FILES}|model\.onnx(\.data)?"),
+    "onnx": Kind(
+        _is_export_file,
+        rf"{_DETECTOR_FILES}|model\.onnx(\.data)?|GUIDE\.md|silero/(silero_vad_v6\.onnx|LICENSE)"
+        r"|test-vectors/(vectors\.json|(late|number)\.wav|(log-mel-\d+|[\w-]+-(pause|end))\.f32)",
+    ),
     "converted model": Kind(lambda _: False, ""),
 }
 

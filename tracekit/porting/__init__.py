@@ -1,0 +1,1 @@
+"""What an app in another language needs to run an exported detector: a guide, the VAD and test vectors."""
