@@ -76,10 +76,23 @@ def test_worst_turns_come_first_and_get_the_recordings(tmp_path):
         spoken(name, " ".join(f"w{n}" for n in range(count)), pause_ms, audio=clip)
         for name, (count, pause_ms) in lengths.items()
     ]
-    summary = tracekit.report(run=scored(tmp_path, traces), audio_turns=1).attrs["summary"]
+    # Both fire on the right partial. The first is cut off long before its end, but most of that time is silence.
+    partials = {300: "a b c d e f g h"}
+    traces.append(turn("e-late-word", partials, "a b c d e f g h i", [(0, 900), (4000, 4500)], audio=clip))
+    traces.append(turn("f-loses-most", partials, "a b c d e f g h i", [(0, 900), (1300, 9000)], audio=clip))
+    summary = tracekit.report(run=scored(tmp_path, traces, threshold=0.2), audio_turns=1).attrs["summary"]
     index = [policy["title"] for policy in summary["policies"]].index("As scored")
-    assert embedded(summary["path"], "data")["policies"][index]["order"] == [3, 2, 1, 0]
-    assert list(embedded(summary["path"], "sounds")) == ["3"]
+    shown = embedded(summary["path"], "data")["detectors"][0]["policies"][index]
+    assert shown["order"] == [5, 3, 2, 4, 1, 0] and shown["lost_ms"] == [7700, 2400, 1800, 500]
+    assert list(embedded(summary["path"], "sounds")) == ["5"]
+
+
+def test_tradeoff_plot_shows_the_range_around_the_budget(tmp_path):
+    run = scored(tmp_path, [*plain_turns(100), spoken("slow", "a b c d", 4000)], budget=0.1)
+    axes = plots.tradeoff(run).axes[0]
+    at_budget_ms = [np.interp(0.1, *line.get_data()) for line in axes.lines[:3]]
+    assert axes.get_xlim()[1] == 0.2 and max(at_budget_ms) < axes.get_ylim()[1] < 2500
+    assert [(text.get_text(), text.xy[0]) for text in axes.texts] == [("10% budget", 0.1)]
 
 
 def test_recordings_are_announced_and_can_be_left_out(tmp_path, cli):
@@ -210,6 +223,7 @@ def test_sample_run_has_every_recording(sample_run, tmp_path):
     tracekit.score("punctuation", run=run)
     summary = tracekit.report(run=run).attrs["summary"]
     assert summary["recordings"] == summary["turns"] == 40 and summary["bytes"] < 1_500_000
+    assert "its speech is synthetic" in (run / "report.html").read_text("utf-8").split("<h1>")[0]
 
 
 @pytest.mark.parametrize(

@@ -38,17 +38,23 @@ def titled(policies, title):
     return policy
 
 
-def assert_reproduced(policy, run, capsys):
+def assert_reproduced(policy, run, capsys, name=None):
+    """The policy's command gives its figures again, for the detector `name` or else the first."""
     arguments = shlex.split(policy["command"])[1:]
     build_app()([*arguments, "--json"], standalone_mode=False)
-    (name, result), *_ = json.loads(capsys.readouterr().out)["detectors"].items()
-    if "--budget" not in arguments:
+    summary = json.loads(capsys.readouterr().out)
+    result = summary["detectors"][name := name or next(iter(summary["detectors"]))]
+    if "--budget" not in arguments and "--current" not in arguments:
         counts, figures = ("saved_counts", "saved") if policy["title"] == "Saved" else (policy["mode"], "at_threshold")
         assert result[counts] == {key: policy[key] for key in COUNTS if key in policy}
         figures = result[figures]
     else:  # A budget's counts are only in the stored table.
-        mode = arguments[arguments.index("--budget") + 1]
-        figures = result["budgets"][mode]
+        if policy["title"] == "Current":
+            name, mode, figures = summary["current"]["detector"], "current", summary["current"]
+        elif policy["title"] == "Your rate":
+            mode, figures = str(summary["current"]["cutoff_rate"]), result["at_current"]
+        else:
+            figures = result["budgets"][mode := arguments[arguments.index("--budget") + 1]]
         rows = pd.read_parquet(run / "scores/turns.parquet")
         rows = rows[rows.detector == name]
         rows = rows[(rows["mode"] == mode) & rows.id.isin(rows.id[rows["mode"] == "ungated"])]
@@ -74,11 +80,25 @@ def test_each_command_reproduces_its_counts(tmp_path, capsys, settings):
     tracekit.score("uneven_rule:detect", run=run, **settings)
     policies, _ = reported(run)
 
-    titles = {"As scored", "5% budget", "10% budget", "On the curve", "Ungated"}
-    assert {policy["title"] for policy in policies} == titles | ({"2.5% budget"} if "budget" in settings else set())
+    titles = {"As scored", "5% budget", "10% budget", "Hindsight 0%", "Ungated"}
+    assert len({policy["title"] for policy in policies}) == len(policies)
+    assert {policy["title"] for policy in policies} >= titles | ({"2.5% budget"} if "budget" in settings else set())
     assert len({policy["interrupted"] for policy in policies}) > 3
     for policy in policies:
         assert_reproduced(policy, run, capsys)
+
+
+def test_commands_of_the_second_detector_the_current_set_up_and_a_baseline(tmp_path, capsys):
+    run = write_run(tmp_path / "run", plain_turns(60))
+    tracekit.score(["punctuation", "uneven_rule:detect"], run=run, current="word-count,threshold=0.4,timeout_ms=900")
+    pages = tracekit.report(run=run).attrs["summary"]["detectors"]
+    for name, title in [
+        ("uneven_rule:detect", "Your rate"),
+        ("uneven_rule:detect", "Hindsight 20%"),
+        ("your set-up", "Current"),
+        ("timer", "10% budget"),
+    ]:
+        assert_reproduced(titled(pages[name], title), run, capsys)
 
 
 def test_saved_detector_with_a_policy_for_each_language(tmp_path, capsys):
@@ -88,7 +108,7 @@ def test_saved_detector_with_a_policy_for_each_language(tmp_path, capsys):
     tracekit.score(run=run, split="all", asr_latency_ms=0)  # Its commands must not fall back on the saved 300 ms.
     policies, text = reported(run)
     assert "Some turns were ended by its other policies" in text
-    assert any("ungated_track" in turn for turn in embedded(run / "report.html", "data")["turns"])
+    assert "ungated_track" in embedded(run / "report.html", "data")["detectors"][0]
     assert any("--waits" in policy["command"] for policy in policies)
     for policy in policies:
         assert_reproduced(policy, run, capsys)
@@ -107,6 +127,7 @@ def test_trained_detector_opens_with_its_own_policy(trained_run, tmp_path, capsy
 
     (policy,) = (policy for policy in summary["policies"] if policy["title"] == "Saved")
     assert ("--split test" in policy["command"]) != is_resplit
+    assert_reproduced(titled(summary["detectors"]["word-count"], "As scored"), run, capsys, "word-count")
     assert_reproduced(policy, run, capsys)
 
 
@@ -122,6 +143,9 @@ def test_out_of_fold_figures_and_the_current_set_up_are_named(trained_run, tmp_p
     ]:
         cells = f"{name} {figures['pauses']:,} {figures['cutoff_rate']:.1%} {figures['latency_ms']:,}"
         assert cells in text.replace("*", "")
+    budget, wider = result["budgets"]["0.05"], result["out_of_fold"]["0.05"]
+    assert f"{budget['pauses']} pauses in {budget['turns']} turns that the detector was not trained on" in text
+    assert f"out of fold, it cuts off {wider['cutoff_rate']:.1%} of {wider['pauses']} pauses" in text
 
 
 @pytest.mark.parametrize("is_timed", [True, False])
@@ -129,8 +153,8 @@ def test_timer_has_no_threshold(tmp_path, capsys, is_timed):
     run = (write_run if is_timed else import_untimed)(tmp_path / "run", plain_turns(30))
     tracekit.score("timer", run=run, timeout_ms=800)
     policies, text = reported(run)
-    assert "after 800 ms of silence, whatever was said" in text and "probability is above" not in text
-    assert {policy["threshold"] for policy in embedded(run / "report.html", "data")["policies"]} == {None}
+    assert "after 800 ms of silence, whatever was said" in text
+    assert {each["threshold"] for each in embedded(run / "report.html", "data")["detectors"][0]["policies"]} == {None}
     assert "no threshold matters" in plots.thresholds(run)._repr_svg_()
     assert_reproduced(titled(policies, "As scored"), run, capsys)
 
@@ -143,9 +167,14 @@ def test_earlier_score_stays_on_the_page_and_names_no_folder(tmp_path, capsys):
     tracekit.score(tmp_path / "private/old", run=run, split="all", budget=0.2, current=str(tmp_path / "private/live"))
     tracekit.score("word-count", run=run, split="test", threshold=0.3, within=1)
     policies, text = reported(run)
-    assert "old is from an earlier score of 80 turns (all)" in text and "old (earlier)" in text
-    assert "20% budget" in text and "present set-up (live," in text and "private" not in text
-    assert len(embedded(run / "report.html", "data")["turns"]) < 80
+    assert "old is from an earlier score of 80 turns" in text and "old (earlier)" in text
+    assert "20% budget" in text and "present set-up (live," in text
+    assert "private" not in re.sub(r"--(detector|current) \./private", "", text) and tmp_path.name not in text
+    latest, earlier, *_ = embedded(run / "report.html", "data")["detectors"]
+    assert len(latest["policies"][0]["order"]) < len(earlier["policies"][0]["order"]) == 80
+    of_earlier = tracekit.report(run=run).attrs["summary"]["detectors"]["old"]
+    for title in ("Saved", "Your rate", "Hindsight 0%"):
+        assert_reproduced(titled(of_earlier, title), run, capsys)
     assert_reproduced(titled(policies, "As scored"), run, capsys)
 
 
@@ -157,7 +186,7 @@ def test_version_1_scores_give_a_page_plots_and_a_timeline(tmp_path, name):
     assert result["gated"].items() <= titled(policies, "As scored").items()
     assert result["ungated"].items() <= titled(policies, "Ungated").items()
     assert result["verdict"] in text and "folds" not in text
-    assert len(plots.tradeoff(run).axes[0].lines) == (4 if result["curve"] else 0)
+    assert len(plots.tradeoff(run).axes[0].lines) == (5 if result["curve"] else 0)  # With the budget's line.
     assert len(plots.thresholds(run).axes[0].collections) == 3
     shown = tracekit.show(pd.read_parquet(run / "scores/turns.parquet").id[0], run=run)
     assert shown.probability.notna().any() and shown.attrs["summary"]["fires"]
@@ -167,6 +196,5 @@ def test_version_1_budgets_keep_their_meaning(tmp_path, capsys):
     run = shutil.copytree(FORMATS / "scores-1", tmp_path / "run")
     policies, text = reported(run)
     assert "Chosen on validation turns" in text
-    tracekit.score("timer", run=run, timeout_ms=800)
-    assert "uneven_rule:detect test turns earlier score" in reported(run)[1]
+    assert "uneven_rule:detect test turns" in text and "Score again to get a recommendation" in text
     assert_reproduced(titled(policies, "5% budget"), run, capsys)

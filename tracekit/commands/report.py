@@ -9,10 +9,11 @@ from tracekit import defaults
 from tracekit.errors import TracekitError, require_range
 from tracekit.reporting.audio_check import AudioCheck
 from tracekit.reporting.embedded_audio import embed_recordings
-from tracekit.reporting.explorer import listening_order, page_data, turn_records
+from tracekit.reporting.explorer import listening_order, turn_lengths_ms
 from tracekit.reporting.last_score import LastScore
 from tracekit.reporting.page import page_html
-from tracekit.reporting.page_policies import PagePolicy, page_policies
+from tracekit.reporting.page_policies import PagePolicy, page_detectors
+from tracekit.reporting.recommendation import recommend
 from tracekit.scoring.results import to_json
 from tracekit.storage.run import Run, result_frame
 from tracekit.util.files import PathLike, atomic_file, require_replaceable
@@ -36,7 +37,8 @@ def report(
         output: The .html file to write. The default is report.html in the run.
 
     Returns:
-        A row for each policy on the page. `attrs["summary"]` has the page's "path" and its number of "recordings".
+        A row for each policy of the first detector. `attrs["summary"]` has the page's "path", its "headline", its
+        "next_command", its number of "recordings", and the policies of all its "detectors".
     """
     require_range("--audio-turns", audio_turns, 0)
     folder = Run(run)
@@ -45,27 +47,31 @@ def report(
         raise TracekitError(f"The report is an .html file, and {path} is not one. Name one with --output.")
     require_replaceable(path, "report")
     score = LastScore(folder)
-    (policies, opening), turns = page_policies(score), turn_records(score)
-    most, lengths_ms = audio_turns if audio else 0, [turn["length_ms"] for turn in turns]
-    wanted = listening_order(policies, opening, most)
-    recordings, unreadable = embed_recordings(score.traces, lengths_ms, wanted, most, AudioCheck(folder))
-    html = page_html(score, policies, opening, page_data(turns, policies), recordings).encode()
+    answer, detectors = recommend(score), page_detectors(score)
+    opening = next(each for each in detectors if each.scored is answer.detector)
+    most = audio_turns if audio else 0
+    wanted = listening_order(detectors, opening, most)
+    recordings, unreadable = embed_recordings(score.traces, turn_lengths_ms(score), wanted, most, AudioCheck(folder))
+    html = page_html(score, answer, detectors, opening, recordings).encode()
     with atomic_file(path, "report") as draft:
         draft.write_bytes(html)
     if recordings:
         log.warning("Anyone who gets the report can hear the recordings in it. --no-audio leaves them out.")
 
-    rows = list(map(_row, policies))
+    rows = list(map(_row, detectors[0].policies))
     summary = {
         "path": str(path),
         "bytes": len(html),
-        "detector": score.detector,
-        "turns": len(turns),
+        "detector": score.detectors[0].name,
+        "turns": len(score.traces),
         "recordings": len(recordings),
         "unreadable_recordings": unreadable,
+        "headline": answer.headline,
+        "next_command": answer.next_step.command,
         "verdict": score.summary["verdict"],
         "signature": score.summary["signature"],
         "policies": rows,
+        "detectors": {each.label: list(map(_row, each.policies)) for each in detectors},
     }
     columns = dict.fromkeys(name for row in rows for name in row)  # Only some rows have `waits`, for example.
     return result_frame(pa.table({name: [row.get(name) for row in rows] for name in columns}), summary)

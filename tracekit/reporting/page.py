@@ -13,13 +13,15 @@ from tracekit.reporting.charts import COLOUR, COLOURS, Chart, inline_svg
 from tracekit.reporting.comparison import tuned_rows
 from tracekit.reporting.corpus_notices import corpus_notices
 from tracekit.reporting.embedded_audio import EmbeddedAudio
+from tracekit.reporting.explorer import page_data
 from tracekit.reporting.last_score import LastScore
-from tracekit.reporting.local_paths import without_paths
-from tracekit.reporting.page_policies import PagePolicy
+from tracekit.reporting.page_policies import PageDetector
+from tracekit.reporting.recommendation import Recommendation
 from tracekit.reporting.score_plots import threshold_chart, tradeoff
 from tracekit.reporting.templates import ASSETS, render
 from tracekit.storage.dataset import dataset_header
 
+SCRIPTS = ("turn.js", "player.js", "explorer.js")
 PLAIN_DATA_BYTES = 1_000_000  # Data up to this size is not compressed, so a sender can check it in any editor.
 
 
@@ -31,46 +33,26 @@ def _embedded(data: Mapping[str, Any]) -> str:
     return base64.b64encode(gzip.compress(encoded, 6, mtime=0)).decode()
 
 
-def _tradeoff(summary: Mapping[str, Any], policies: Sequence[PagePolicy]) -> Chart:
+def _tradeoff(score: LastScore, detectors: Sequence[PageDetector]) -> Chart:
     """The trade-off plot with a ring for each policy. The page shows only the ring of the chosen one."""
-    chart = tradeoff(summary)
+    chart = tradeoff(score.shareable)
     axes = chart.axes[0]
     right, top = axes.get_xlim()[1], axes.get_ylim()[1]
-    for index, metrics in enumerate(shown.metrics for shown in policies):
-        if metrics and metrics.cutoff_rate is not None and metrics.latency_ms is not None:
-            # A policy far from the curves is an arrow at the edge, as making room for it would flatten them.
-            rate, latency_ms = metrics.cutoff_rate, metrics.latency_ms
-            marker = "^" if latency_ms > top else ">" if rate > right else "o"
-            (ring,) = axes.plot(min(rate, right), min(latency_ms, top), marker, scalex=False, scaley=False)
-            ring.set(ms=11, mew=2, mfc="none", color=COLOUR["accent"], clip_on=False, gid=f"ring-{index}")
+    for number, detector in enumerate(detectors):
+        for index, metrics in enumerate(shown.metrics for shown in detector.policies):
+            if metrics and metrics.cutoff_rate is not None and metrics.latency_ms is not None:
+                # A policy far from the budget is an arrow at the edge, as making room for it would flatten the curves.
+                rate, latency_ms = metrics.cutoff_rate, metrics.latency_ms
+                marker = "^" if latency_ms > top else ">" if rate > right else "o"
+                (ring,) = axes.plot(min(rate, right), min(latency_ms, top), marker, scalex=False, scaley=False)
+                ring.set(ms=11, mew=2, mfc="none", color=COLOUR["accent"], clip_on=False, gid=f"ring-{number}-{index}")
     return chart
 
 
-def page_html(
-    score: LastScore,
-    policies: Sequence[PagePolicy],
-    opening: int,
-    data: Mapping[str, Any],
-    recordings: Mapping[int, EmbeddedAudio],
-) -> str:
-    """The whole page.
-
-    Args:
-        score: The score that it shows.
-        policies: The policies that the reader can choose from.
-        opening: The index of the policy that is chosen at first.
-        data: The JSON for the turn explorer.
-        recordings: The audio, by the index of its turn.
-    """
-    made_by, traces, view = score.run.header(), score.all_traces, score.settings["view"]
-    summary = without_paths(score.summary, made_by["settings"].get("model"))
-    dataset = dataset_header(score.run)
-    is_stale = dataset is not None and dataset["traces"] != summary["traces"]
-    labelled = {} if dataset is None or is_stale else dataset["settings"]
-    pauses = [len(trace.pauses) for trace in traces if trace.speech is not None]
-    charts = {
-        "tradeoff": _tradeoff(summary, policies),
-        **{mode: threshold_chart(score, mode) for mode in score.modes},
+def _partial_charts(score: LastScore, labelled: Mapping[str, Any]) -> dict[str, Chart]:
+    """The plots of the whole run. `labelled` has the settings of its dataset, if it has one."""
+    traces, view = score.all_traces, score.summary["settings"]["view"]
+    return {
         "lag": partial_plots.lag(traces, view=view),
         "lag_counts": partial_plots.lag_counts(traces, view=view),
         "labels": partial_plots.labels(
@@ -80,27 +62,52 @@ def page_html(
             keep_punctuation=labelled.get("keep_punctuation", False),
         ),
     }
-    script = (ASSETS / "explorer.js").read_text(encoding="utf-8")
+
+
+def page_html(
+    score: LastScore,
+    answer: Recommendation,
+    detectors: Sequence[PageDetector],
+    opening: PageDetector,
+    recordings: Mapping[int, EmbeddedAudio],
+) -> str:
+    """The whole page.
+
+    Args:
+        score: The score that it shows.
+        answer: What it says first.
+        detectors: The detectors that the reader can choose from.
+        opening: The one that is chosen at first.
+        recordings: The audio, by the index of its turn.
+    """
+    traces, summary, dataset = score.all_traces, score.shareable, dataset_header(score.run)
+    is_stale = dataset is not None and dataset["traces"] != summary["traces"]
+    labelled = {} if dataset is None or is_stale else dataset["settings"]
+    pauses = [len(trace.pauses) for trace in traces if trace.speech is not None]
+    charts = {"tradeoff": _tradeoff(score, detectors), **_partial_charts(score, labelled)}
+    for number, detector in enumerate(detectors):
+        for mode in detector.scored.modes if detector.has_probabilities else ():
+            charts[f"{mode}-{number}"] = threshold_chart(detector.scored, mode)
+    script = "\n".join((ASSETS / name).read_text(encoding="utf-8") for name in SCRIPTS)
     return render(
         "page.html",
         name=score.run.folder.resolve().name,
-        recognizer=made_by["recognizer"],
+        recognizer=score.run.header()["recognizer"],
         all_turns=len(traces),
+        speakers=len({trace.speaker for trace in traces} - {None}),
+        listed_turns=len(score.traces),
         summary=summary,
-        detector=next(iter(summary["detectors"])),
+        answer=answer,
         notices=[*summary["notices"], *corpus_notices(traces, sum(pauses) if pauses else None)],
         audit=dataset["audit"] if dataset and labelled else None,
         is_stale=is_stale,
-        modes=score.modes,
-        scored={mode: score.scored_policy(mode) for mode in score.modes},
         tuned_rows=tuned_rows(summary),
-        policies=policies,
-        has_two_tracks=any("ungated_track" in turn for turn in data["turns"]),
+        detectors=detectors,
         opening=opening,
         charts={name: inline_svg(chart) for name, chart in charts.items()},
         colours=COLOURS,
         recordings=len(recordings),
-        data=_embedded(data),
+        data=_embedded(page_data(score, detectors, opening)),
         sounds=json.dumps({turn: asdict(audio) for turn, audio in recordings.items()}, separators=(",", ":")),
         script=script,
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

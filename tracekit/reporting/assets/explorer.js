@@ -1,246 +1,125 @@
-// Shows outcomes that Python worked out. Users' text enters the page only as text nodes.
-"use strict";
+// Chooses what is shown. The whole view is kept in the address, as in #detector=NAME&turn=ID.
 
 const ROWS_AT_ONCE = 100;
-const $ = (id) => document.getElementById(id);
-const checked = (name) => document.querySelector(`[name=${name}]:checked`).value;
-const seconds = (ms) => `${(ms / 1000).toFixed(2)} s`;
-const folded = (text) => text.normalize("NFKC").toLowerCase();
-const sounds = JSON.parse($("sounds").textContent);
-const audio = $("audio");
+const FILTERS = {
+  all: () => true,
+  "cut-off": (row) => row.lostMs,
+  early: (row) => row.outcome === "early",
+  missed: (row) => row.outcome === "missed",
+  right: (row) => kindOf(row) === "right",
+};
+const count = (number) => number.toLocaleString("en");
+const controls = (name) => [...document.getElementsByName(name)].filter((control) => !control.closest("[hidden]"));
 
-let data, policy;
-let found = []; // The turns that pass the filters, worst first.
-let current, lengthMs, events; // The open turn.
-let picked; // The last turn that the reader chose or played.
-let nowMs = 0;
-let frame = null; // While playing.
+let view = {};
+let found = []; // The rows that pass the filters, worst first.
+let listed; // What `found` was made for.
 
-function element(tag, attributes, ...children) {
-  const isDrawn = tag === "svg" || tag === "path";
-  const node = isDrawn ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
-}
-
-const outcome = (index) => data.outcomes[policy.outcome[index]];
-const isInterrupted = (index) => policy.latency_ms[index] < 0;
-const badges = (index) =>
-  [outcome(index), ...(isInterrupted(index) ? ["interrupted"] : [])].map((name) =>
-    element("span", { class: `badge ${name}` }, name));
-const marked = (stretches) => stretches.map((text, n) => (n % 2 ? element("mark", {}, text) : text));
-
-// The list
-
-function choosePolicy() {
-  const chosen = Number(checked("policy"));
-  policy = data.policies[chosen];
-  data.policies.forEach((_, n) => {
-    $(`policy-${n}`).hidden = n !== chosen;
-    $(`ring-${n}`)?.classList.toggle("chosen", n === chosen);
+function rowsOf({ order, outcome, ended_ms, lost_ms }) {
+  return order.map((index, n) => {
+    const [turn, ms] = [data.turns[index], ended_ms[n]];
+    const [endedMs, latencyMs] = ms === null ? [null, null] : [ms + turn.speech_end_ms, turn.speech_end_ms === null ? null : ms];
+    return { index, turn, outcome: data.outcomes[outcome[n]], endedMs, latencyMs, lostMs: lost_ms[n] ?? 0 };
   });
-  for (const input of document.getElementsByName("filter")) {
-    const atLeast = policy.counts[`${input.value}_at_least`];
-    const count = (atLeast ?? policy.counts[input.value] ?? policy.order.length).toLocaleString("en");
-    input.nextElementSibling.textContent = atLeast === undefined ? count : `≥${count}`;
+}
+
+// Punctuation is read both as nothing and as a space, so that "dont" finds "don't" and "well known" finds "well-known".
+const spellings = (text) => ["", " "].map((gap) => text.normalize("NFKC").toLowerCase().replace(/\p{P}/gu, gap).replace(/ +/g, " ").trim());
+function searchable({ index, turn }) {
+  const partials = () => partialsOf(index).map(([, stretches]) => stretches.join(""));
+  return (turn[detector.view] ??= spellings([turn.id, turn.speaker, turn.final, turn.reference, ...partials()].join("\n")).join("\n"));
+}
+
+// Shows `view`, and returns the keys of it that name nothing on this page.
+function show() {
+  const named = (list, key, wanted, fallback) => list.find((each) => each[key] === wanted) ?? list.find((each) => each[key] === fallback);
+  detector = named(data.detectors, "name", view.detector, data.opening);
+  policy = named(detector.policies, "title", view.policy, detector.opening);
+  const number = data.detectors.indexOf(detector);
+  const place = `${number}-${detector.policies.indexOf(policy)}`;
+  for (const part of document.querySelectorAll("[data-shown]")) part.hidden = ![`${number}`, place].includes(part.dataset.shown);
+  for (const ring of document.querySelectorAll("[id^=ring-]")) ring.classList.toggle("chosen", ring.id === `ring-${place}`);
+
+  const shown = { detector: detector.name, policy: policy.title };
+  shown.filter = controls("filter").some(({ value }) => value === view.filter) ? view.filter : "all";
+  for (const [name, value] of Object.entries(shown)) controls(name).find((radio) => radio.value === value).checked = true;
+  $("speaker").value = view.speaker ?? "";
+  shown.speaker = $("speaker").value ||= "";
+  shown.search = view.search ?? "";
+  if ($("search").value !== shown.search) $("search").value = shown.search;
+  shown.sound = ($("audible").checked = view.sound === "on") ? "on" : "";
+  policy.rows ??= rowsOf(policy);
+  if (listed !== (listed = JSON.stringify(shown))) filterTurns(shown);
+
+  // A turn that was chosen stays open, so that detectors and policies can be compared on it.
+  openTurn(policy.rows.find(({ turn }) => turn.id === view.turn) ?? found[0]);
+  shown.turn = current?.turn.id;
+  document.title = [shown.turn, `${detector.name} on ${$("run").textContent}`, "tracekit"].filter(Boolean).join(" · ");
+  return Object.keys(shown).filter((key) => view[key] && view[key] !== shown[key]);
+}
+
+// A small step, such as a letter typed, takes the place of the last one in the browser's history.
+function change(changes, isSmallStep = false) {
+  Object.assign(view, changes);
+  for (const key of show()) delete view[key];
+  $("stale").hidden = true;
+  const address = `#${new URLSearchParams(Object.entries({ detector: detector.name, ...view }).filter(([, value]) => value))}`;
+  if (address !== location.hash) history[isSmallStep ? "replaceState" : "pushState"](null, "", address);
+}
+
+function readAddress() {
+  view = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  const unknown = show().map((key) => `${key} “${view[key]}”`);
+  $("stale").hidden = !unknown.length;
+  $("stale").textContent = `The address names what is not here: ${unknown.join(", ")}.`;
+}
+
+function filterTurns({ filter, speaker, search, sound }) {
+  const queries = spellings(search);
+  const matching = policy.rows.filter((row) =>
+    (!speaker || row.turn.speaker === speaker) && (!sound || row.index in sounds) &&
+    queries.some((query) => !query || searchable(row).includes(query)));
+  for (const { value, nextElementSibling } of controls("filter")) {
+    nextElementSibling.textContent = (value === "cut-off" && policy.is_lower_bound ? "≥" : "") + count(matching.filter(FILTERS[value]).length);
   }
-  filterTurns();
-}
-
-function searchable(turn) {
-  const partials = () => turn.partials.map(([, , stretches]) => stretches.join(""));
-  return (turn.searchable ??= folded([turn.id, turn.speaker, turn.final, turn.reference, ...partials()].join("\n")));
-}
-
-function filterTurns() {
-  const wanted = checked("filter");
-  const query = folded($("search").value.trim());
-  const needsSound = $("audible").checked;
-  found = policy.order.filter((index) =>
-    (wanted === "all" || (wanted === "interrupted" ? isInterrupted(index) : outcome(index) === wanted)) &&
-    (!needsSound || index in sounds) &&
-    (!query || searchable(data.turns[index]).includes(query)));
-  $("found").textContent = `${found.length.toLocaleString("en")} of ${policy.order.length.toLocaleString("en")} turns`;
+  found = matching.filter(FILTERS[filter]);
+  $("found").textContent = `${count(found.length)} of ${count(policy.rows.length)} turns`;
   $("list").replaceChildren();
   $("list").scrollTop = 0;
   listMore();
-  // A picked turn stays open, so that policies can be compared on it.
-  const place = Math.max(0, found.indexOf(picked));
-  if (place >= ROWS_AT_ONCE) listMore(place);
-  openTurn(found[place]);
 }
 
 function listMore(place = 0) {
   const shown = $("list").children.length;
-  for (const index of found.slice(shown, Math.max(shown, place) + ROWS_AT_ONCE)) {
-    const turn = data.turns[index];
-    const row = element("div", { id: `row-${index}`, role: "option", "aria-selected": false },
-      element("p", { dir: "auto", lang: turn.language ?? "" }, turn.final || "(no words)"),
-      element("p", {}, element("bdi", { class: "muted" }, turn.id), ...badges(index)));
-    row.onclick = () => openTurn((picked = index));
-    $("list").append(row);
+  for (const row of found.slice(shown, Math.max(shown, place) + ROWS_AT_ONCE)) {
+    const option = element("div", { id: `row-${row.index}`, role: "option", "aria-selected": false },
+      element("p", { dir: "auto", lang: row.turn.language ?? "" }, row.turn.final || "(no words)"),
+      element("p", {}, element("bdi", { class: "muted" }, row.turn.id), badge(row)));
+    option.onclick = () => change({ turn: row.turn.id });
+    $("list").append(option);
   }
+}
+
+function openTurn(row) {
+  pause();
+  current = row;
+  const place = found.indexOf(row);
+  if (place >= $("list").children.length) listMore(place);
+  const option = $("list").children[place];
+  $("list").querySelector("[aria-selected=true]")?.setAttribute("aria-selected", false);
+  $("list").setAttribute("aria-activedescendant", option?.id ?? "");
+  option?.setAttribute("aria-selected", true);
+  if (option) reveal(option);
+  $("turn").hidden = !row;
+  if (row) drawTurn();
 }
 
 function moveInList(event) {
+  const step = { ArrowDown: 1, ArrowUp: -1, PageDown: 10, PageUp: -10, Home: -Infinity }[event.key];
   if (event.key === " " || event.key === "Enter") togglePlay();
-  else {
-    const step = { ArrowDown: 1, ArrowUp: -1, PageDown: 10, PageUp: -10, Home: -Infinity }[event.key];
-    if (!step) return;
-    const place = Math.max(0, Math.min(found.indexOf(current) + step, found.length - 1));
-    if (place >= $("list").children.length) listMore();
-    openTurn((picked = found[place]));
-  }
+  else if (step) change({ turn: found[Math.max(0, Math.min(found.indexOf(current) + step, found.length - 1))]?.turn.id }, true);
+  else return;
   event.preventDefault();
-}
-
-// Unlike scrollIntoView, this never moves the page.
-function reveal(row) {
-  const box = row.parentElement;
-  box.scrollTop = Math.min(row.offsetTop, Math.max(box.scrollTop, row.offsetTop + row.offsetHeight - box.clientHeight));
-}
-
-// One turn
-
-function story() {
-  const [endedMs, latencyMs] = [policy.time_ms[current], policy.latency_ms[current]];
-  if (endedMs === null) return "The detector never fired.";
-  const what = outcome(current) === "missed" ? "The timeout ended the turn" : "The detector fired";
-  if (latencyMs === null) return `${what} at ${seconds(endedMs)}.`;
-  return `${what} at ${seconds(endedMs)}, ${seconds(Math.abs(latencyMs))} ${latencyMs < 0 ? "before" : "after"} the end of speech.`;
-}
-
-function openTurn(index) {
-  pause();
-  $("list").querySelector("[aria-selected=true]")?.setAttribute("aria-selected", false);
-  current = index;
-  $("turn").hidden = index === undefined;
-  if (index === undefined) return $("list").removeAttribute("aria-activedescendant");
-  $(`row-${index}`).setAttribute("aria-selected", true);
-  $("list").setAttribute("aria-activedescendant", `row-${index}`);
-  reveal($(`row-${index}`));
-
-  const [turn, sound, endedMs] = [data.turns[index], sounds[index], policy.time_ms[index]];
-  lengthMs = $("seek").max = Math.max(turn.length_ms, endedMs + data.margin_ms);
-  if (sound) audio.src = `data:audio/mpeg;base64,${sound.mp3}`;
-  $("silent").hidden = Boolean(sound);
-  $("turn-id").textContent = turn.id;
-  $("turn-badges").replaceChildren(...badges(index));
-  $("turn-facts").replaceChildren(...[turn.speaker, turn.language].filter(Boolean).flatMap((fact) => [" · ", element("bdi", {}, fact)]).slice(1));
-  $("story").textContent = story();
-  const language = { dir: "auto", lang: ($("caption").lang = turn.language ?? "") };
-  const texts = [...turn.context, ["final", turn.final], ["reference", turn.reference]].filter(([, text]) => text !== null);
-  $("texts").replaceChildren(...texts.flatMap(([name, text]) => [element("dt", {}, name), element("dd", language, text)]));
-  const cause = outcome(index) === "missed" ? "timeout" : "fires";
-  const ending = isInterrupted(index) ? { text: `${cause}, cuts off`, kind: "cut" } : { text: cause, kind: outcome(index) };
-  drawTimeline(turn, sound, endedMs, ending);
-  listEvents(turn, language, endedMs, ending);
-  showTime(endedMs ?? lengthMs);
-}
-
-function drawTimeline(turn, sound, endedMs, ending) {
-  const x = (ms) => (100 * ms) / lengthMs;
-  const box = (name, from, to, label = "") =>
-    element("div", { class: name + (x(from) > 75 ? " late" : ""), style: `left:${x(from)}%;width:${x(to - from)}%` }, element("span", {}, label));
-  const shape = (name, d) =>
-    element("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": true }, element("path", { class: name, d }));
-  const peaks = sound?.peaks ?? [];
-  const edge = (side) => peaks.map((peak, n) => `${x((sound.length_ms * (n + 0.5)) / peaks.length)},${50 + side * (0.5 + peak / 2)}`);
-  $("speech").hidden = !sound && !turn.speech;
-  $("speech").replaceChildren(
-    ...(turn.speech ?? []).map(([from, to]) => box("spoken", from, to, sound || x(to - from) < 14 ? "" : "\u00a0speech")),
-    ...turn.pauses.map(([from, to]) => box("pause", from, to, seconds(to - from))),
-    sound ? shape("wave", `M${[...edge(1), ...edge(-1).reverse()].join(" ")}Z`) : "");
-
-  // Some detectors never leave the bottom of the scale, so it ends just above what there is to see.
-  const track = (policy.mode === "ungated" && turn.ungated_track) || turn.track;
-  const highest = track.reduce((most, [, probability]) => Math.max(most, probability), policy.threshold ?? 0) || 1;
-  const top = [0.001, 0.01, 0.1, 0.25, 0.5].find((limit) => highest * 1.25 <= limit) ?? 1;
-  const steps = track.map(([ms, probability]) => `H${Math.min(x(ms), 100)}V${100 - (100 * probability) / top}`);
-  $("probability").replaceChildren(
-    shape("curve", `M0,100${steps.join("")}H100V100`),
-    element("div", { class: "name" }, track.length ? `probability, 0 to ${top}` : "no probability"),
-    policy.threshold === null ? "" : element("div", { class: "threshold", style: `bottom:${(100 * policy.threshold) / top}%` }),
-    ...turn.partials.map(([ms]) => box("emitted", ms, ms)));
-
-  const tickMs = 1000 * ([1, 2, 5, 10, 30, 60].find((s) => lengthMs / s <= 9000) ?? 300 * Math.ceil(lengthMs / 2.7e6));
-  const ticks = Array.from({ length: Math.ceil((0.97 * lengthMs) / tickMs) }, (_, n) => n * tickMs);
-  $("marks").replaceChildren(
-    ...ticks.map((ms) => element("div", { class: "tick", style: `left:${x(ms)}%` }, ms ? `${ms / 1000} s` : "0")),
-    isInterrupted(current) ? box("lost", endedMs, turn.speech_end_ms) : "",
-    turn.speech_end_ms === null ? "" : box("end", turn.speech_end_ms, turn.speech_end_ms, "end of speech"),
-    endedMs === null ? "" : box(`fire ${ending.kind}`, endedMs, endedMs, ending.text));
-}
-
-function listEvents(turn, language, endedMs, ending) {
-  events = [
-    ...turn.partials.map(([ms, probability, stretches]) => ({ ms, probability, stretches })),
-    ...turn.pauses.map(([from, to]) => ({ ms: from, note: `pause of ${seconds(to - from)}`, kind: "muted" })),
-    { ms: turn.speech_end_ms, note: "end of speech", kind: "muted" },
-    { ms: endedMs, note: `▲ ${ending.text}`, kind: `note ${ending.kind}` },
-  ].filter(({ ms }) => ms !== null).sort((a, b) => a.ms - b.ms);
-  for (const event of events) {
-    event.row = element("div", { class: event.kind ?? "partial" },
-      element("span", {}, seconds(event.ms)),
-      event.stretches ? element("span", language, ...marked(event.stretches)) : element("span", { dir: "ltr" }, event.note),
-      element("span", {}, event.probability?.toFixed(3) ?? ""));
-    event.row.onclick = () => seek(event.ms);
-  }
-  $("events").replaceChildren(...events.map(({ row }) => row));
-}
-
-// Playing
-
-function showTime(ms) {
-  nowMs = $("seek").value = ms;
-  $("cursor").style.left = `${(100 * ms) / lengthMs}%`;
-  $("seek").setAttribute("aria-valuetext", ($("clock").textContent = seconds(ms)));
-  const past = events.filter((event) => event.ms <= ms);
-  const newest = past.findLast((event) => event.stretches);
-  for (const event of events) {
-    event.row.classList.toggle("ahead", event.ms > ms);
-    event.row.classList.toggle("now", event === newest);
-  }
-  $("caption").replaceChildren(...marked(newest?.stretches ?? []));
-  if (events.length) reveal(events[Math.min(past.length + 1, events.length - 1)].row);
-  if (newest) reveal(newest.row);
-}
-
-function seek(ms) {
-  pause();
-  showTime(ms);
-}
-
-function pause(label = "Play") {
-  cancelAnimationFrame(frame);
-  frame = null;
-  audio.pause();
-  $("play").textContent = label;
-}
-
-function togglePlay() {
-  if (frame !== null || current === undefined) return pause();
-  picked = current;
-  const endedMs = policy.time_ms[current];
-  // A turn opens with the cursor where it was ended, and Play then starts from the top.
-  const startMs = nowMs >= lengthMs || (nowMs === endedMs && $("play").textContent === "Play") ? 0 : nowMs;
-  if (startMs < sounds[current]?.length_ms) {
-    audio.currentTime = startMs / 1000;
-    audio.play().catch(() => audio.pause()); // Without sound, the cursor still moves.
-  }
-  $("play").textContent = "Pause";
-  showTime(startMs);
-  let before = performance.now();
-  frame = requestAnimationFrame(function advance() {
-    const time = performance.now();
-    const ms = audio.paused ? nowMs + time - before : audio.currentTime * 1000;
-    const stopMs = $("stop").checked && endedMs > nowMs ? endedMs : lengthMs;
-    before = time;
-    showTime(Math.min(ms, stopMs));
-    if (ms < stopMs) frame = requestAnimationFrame(advance);
-    else pause(stopMs < lengthMs && isInterrupted(current) ? "Play the rest" : "Play");
-  });
 }
 
 async function copy(button) {
@@ -251,30 +130,26 @@ async function copy(button) {
   setTimeout(() => (button.textContent = "Copy"), 1500);
 }
 
-function unpack(base64) {
-  const bytes = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
-}
+const unpack = (base64) => new Response(new Blob([bytesOf(base64)]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 
 (async () => {
   const text = $("data").textContent;
   data = text.startsWith("{") ? JSON.parse(text) : await unpack(text);
-  document.querySelector(".choices").onchange = choosePolicy;
-  document.querySelector(".tools").oninput = () => {
-    picked = undefined;
-    filterTurns();
-  };
+  data.turns.reduce((before, turn) => (turn.firstPause = before) + turn.pauses.length, 0);
+  const speakers = [...new Set(data.turns.map((turn) => turn.speaker))].filter(Boolean).sort(new Intl.Collator("en", { numeric: true }).compare);
+  for (const name of speakers) $("speaker").append(new Option(name, name));
+  $("speaker").hidden = speakers.length < 2;
+
+  $("policies").oninput = ({ target }) => change({ [target.name]: target.value });
+  $("tools").oninput = ({ target: { name, value, type, checked } }) =>
+    change({ turn: "", [name]: type === "checkbox" && !checked ? "" : value }, name === "search" && Boolean(view.search));
   for (const button of document.querySelectorAll(".copy")) button.onclick = () => copy(button);
+  for (const link of document.querySelectorAll("a[href^='#']")) {
+    link.onclick = (event) => (event.preventDefault(), $(link.hash.slice(1)).scrollIntoView()); // The address keeps the view.
+  }
   $("list").onkeydown = moveInList;
   $("list").onscroll = ({ target }) => target.scrollTop + 2 * target.clientHeight > target.scrollHeight && listMore();
-  $("play").onclick = togglePlay;
-  $("seek").oninput = ({ target }) => seek(Number(target.value));
-  $("seek").onkeydown = (event) => {
-    const step = { ArrowRight: 100, ArrowLeft: -100 }[event.key];
-    if (step) seek(Math.max(0, Math.min(nowMs + step, lengthMs)));
-    else if (event.key === " ") togglePlay();
-    else return;
-    event.preventDefault();
-  };
-  choosePolicy();
+  onpopstate = readAddress;
+  readAddress();
+  if (view.turn || !$("stale").hidden) $("turns").scrollIntoView();
 })();
