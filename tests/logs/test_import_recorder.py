@@ -133,6 +133,19 @@ def test_noise_echo_and_backchannels_make_no_pauses_and_no_turns(turns):
     assert turns.summary["recorded"]["backchannels"] == 1
 
 
+def test_an_echo_of_the_whole_line_does_not_join_two_turns(turns):
+    line, echo = ended(2500) + agent(2800, 5000), voice(2900, 3900) + voice(4100, 5200)
+    found = turns(says(1000, 2000, "A table.") + line + echo + says(5500, 6000, "Friday."))
+    assert [(turn.final, turn.pauses) for turn in found] == [("A table.", []), ("Friday.", [])]
+
+
+def test_a_line_that_began_as_the_user_went_on_is_not_the_next_turns_prompt(turns):
+    cut = says(1000, 2000, "A table") + says(2700, 3700, "for six.") + ended(2750) + agent(2800, 3000, "For")
+    assert turns(cut + ended(4200) + agent(4400, 5400) + says(5600, 6000, "Friday."))[1].context == (
+        ("assistant", "Which day?"),
+    )
+
+
 def test_a_late_final_stays_with_its_turn_and_a_stale_partial_takes_no_words_of_the_next(turns):
     late = voice(1000, 2000) + event(1500, "partial", text="a") + event(3500, "final", text="A table.")
     stale = event(4700, "partial", text="uh")
@@ -168,7 +181,7 @@ def test_the_last_turn_counts_only_if_it_is_known_to_be_over(turns, last, end_ms
 
 def test_a_call_stored_at_version_1_opens_whole(cli, tmp_path):
     output = cli("import", STORED).stdout
-    assert "2 turns imported from recorder" in output and "ended the turn in 1 of 1 pauses" in output
+    assert "2 turns imported from recorder" in output and "cut the user off 1 times" in output
     first, second = traces(tmp_path / "run").values()
     assert (first.speaker, first.language, len(first.pauses), len(second.context)) == ("caller-7", "en", 1, 3)
     for trace in (first, second):

@@ -22,7 +22,7 @@ def _show_calls(counts: Summary) -> None:
             f"and {counts['backchannels']} as the agent talked through them."
         )
     if counts["cut_off_by_app"]:
-        say(f"The app ended the turn in {counts['cut_off_by_app']} of {counts['pauses']} pauses, and the user went on.")
+        say(f"The turns have {counts['pauses']} pauses. The app cut the user off {counts['cut_off_by_app']} times.")
 
 
 def _show(summary: Summary) -> None:

@@ -35,6 +35,7 @@ class RecordedCall:
     languages: dict[int, str]  # By the line of each final that names one.
     speech: list[Span]
     speech_from: str  # A phrase that says which voice detector found it.
+    app_speech: list[Span]  # By the app's own voice detector.
     agent_speech: list[Span]
     agent_lines: list[Stretch]
     app_ends_ms: list[int]  # When the app ended a turn.
@@ -134,6 +135,7 @@ def read_call(path: Path) -> RecordedCall | None:
         languages={line: code for line, code in named.items() if code},
         speech=spans("speech" if events["speech"] else "app_speech"),
         speech_from="tracekit's voice detector" if events["speech"] else "the app's voice detector",
+        app_speech=spans("app_speech"),
         agent_speech=spans("agent_speech") if events["agent_speech"] else estimated,
         agent_lines=agent_lines,
         app_ends_ms=[time_ms for time_ms, _ in events["turn_ended"]],

@@ -23,6 +23,7 @@ from tracekit.traces import Span
 HEARD_MS = 1000  # A user who speaks after this much of the agent's line reacts to it. Sooner, they are going on.
 STRAIGHT_ON_MS = 2000  # A user who speaks later than this after the app's decision was waiting for a slow agent.
 TRANSCRIBED_WITHIN_MS = 3000  # Words that come later than this after any speech are speech that the VAD missed.
+ECHO_MS = 500  # How long after the agent has stopped its echo may still arrive.
 NOISE_MS = 1000  # A shorter sound that gets no words, before a longer silence, is a breath or a click.
 
 
@@ -48,6 +49,22 @@ def unheard_speech(call: RecordedCall) -> list[Span]:
         if changes_ms and not overlap_ms(Span(changes_ms[0] - TRANSCRIBED_WITHIN_MS, changes_ms[-1]), call.speech):
             found.append(Span(changes_ms[0] - 1, changes_ms[-1]))
     return list(merge_spans(found))
+
+
+def without_echo(call: RecordedCall) -> list[Span]:
+    """The call's speech without the agent's echo, which would join the turns on either side of it.
+
+    Echo lies within the agent's speech, gets no words, and is too faint for the app's own voice detector.
+    """
+    speech, changes_ms, echo = call.speech, _changes_ms(call.updates), set()
+    for start_ms, end_ms in call.agent_speech:
+        first = bisect_left(speech, start_ms, key=lambda span: span.start_ms)
+        last = bisect_right(speech, end_ms + ECHO_MS, key=lambda span: span.end_ms)
+        if inside := speech[first:last]:
+            until_ms = min([end_ms + TRANSCRIBED_WITHIN_MS, *(span.start_ms for span in speech[last : last + 1])])
+            if bisect_left(changes_ms, inside[0].start_ms) == bisect_left(changes_ms, until_ms):
+                echo.update(span for span in inside if not overlap_ms(span, call.app_speech))
+    return [span for span in speech if span not in echo]
 
 
 class TurnTaking:

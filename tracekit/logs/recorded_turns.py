@@ -18,7 +18,7 @@ from tracekit.logs.event_speech import merge_spans
 from tracekit.logs.left_out import LoggedTurn, NoFinal
 from tracekit.logs.messages import Stream
 from tracekit.logs.recorded_call import RecordedCall, read_call
-from tracekit.logs.recorded_turn_taking import TurnParts, TurnTaking, unheard_speech
+from tracekit.logs.recorded_turn_taking import TurnParts, TurnTaking, unheard_speech, without_echo
 from tracekit.logs.segments import Segment, build_partials, find_segments, has_final
 from tracekit.logs.vendor_turns import SPLIT_AT_MS
 from tracekit.traces import Clip, Span, Trace
@@ -34,7 +34,7 @@ class CallCounts(TypedDict):
     backchannels: int  # Left out, since the agent talked through them.
     turns_with_audio: int
     pauses: int
-    cut_off_by_app: int  # The pauses in which the app ended the turn.
+    cut_off_by_app: int  # How often the app ended a turn that went on. Its VAD may also miss the speech itself.
 
 
 def _exchanges(call: RecordedCall, turns: Sequence[tuple[TurnParts, list[Segment]]]) -> list[Exchange]:
@@ -44,7 +44,7 @@ def _exchanges(call: RecordedCall, turns: Sequence[tuple[TurnParts, list[Segment
         first, reply, last = (bisect_left(starts_ms, ms) for ms in (since_ms, reply_from_ms, turn.speech[0].start_ms))
         prompt = call.agent_lines[reply:last] or call.agent_lines[first:last]
         found.append(Exchange(prompt, [Stretch(0, 0, segment.last.text) for segment in segments]))
-        since_ms, reply_from_ms = turn.speech[0].start_ms, turn.speech[-1].start_ms
+        since_ms, reply_from_ms = turn.speech[0].start_ms, turn.speech[-1].end_ms
     return found
 
 
@@ -76,7 +76,7 @@ class CallReader:
         split_at_ms = self._cutting.ending_silence_ms(bool(call.agent_speech or call.app_ends_ms), SPLIT_AT_MS)
         rules, unheard = TurnTaking(call, split_at_ms), unheard_speech(call)
         turns = []
-        for turn in rules.turns(list(merge_spans([*call.speech, *unheard]))):
+        for turn in rules.turns(list(merge_spans([*without_echo(call), *unheard]))):
             segments = find_segments(call.path, Stream(turn.updates, "", is_timed=True), channel=0)
             if segments and rules.is_backchannel(turn):
                 self.counts["backchannels"] += 1
@@ -116,11 +116,11 @@ class CallReader:
         if rules is None:
             return trace
         speech = tuple(Span(start - start_ms, end - start_ms) for start, end in turn.speech)
-        cuts_ms = [ms - start_ms for ms in rules.app_ends_ms(turn.speech[0].start_ms, turn.speech[-1].start_ms)]
+        cuts_ms = [ms - start_ms for ms in rules.app_ends_ms(turn.speech[0].start_ms, turn.speech[-1].end_ms)]
         extra |= {"speech_from": call.speech_from, "cut_off_at_ms": json.dumps(cuts_ms)}
         trace = replace(trace, speech=speech)
         self.counts["pauses"] += len(trace.pauses)
-        self.counts["cut_off_by_app"] += sum(any(start < ms <= end for ms in cuts_ms) for start, end in trace.pauses)
+        self.counts["cut_off_by_app"] += len(cuts_ms)
         if call.sound is None or turn.speech[-1].end_ms > call.sound_ms:
             return trace
         clip = Clip(str(call.sound), start_ms, min(end_ms, call.sound_ms))

@@ -80,7 +80,7 @@ class _Listener:
             self._call.speaking(event.new_state == "speaking", ago_ms=_ago_ms(event.created_at))
 
     def on_agent_state(self, event: Any) -> None:
-        if event.new_state in ("thinking", "speaking"):
+        if event.new_state in ("thinking", "speaking") and event.old_state not in ("thinking", "speaking"):
             self._end_turn()
         if "speaking" in (event.old_state, event.new_state):
             self._call.agent_speaking(event.new_state == "speaking")
