@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from tracekit.audio.decoding import SAMPLES_PER_MS, read_blocks
+from tracekit.corpus.long_recordings import long_recording_notice
 from tracekit.corpus.turn import Turn
 from tracekit.errors import TracekitError
 from tracekit.recognizers.base import RecognizerSpec, ReplaySettings
@@ -32,7 +33,9 @@ def warn_of_kept_turns(plan: Plan, spec: RecognizerSpec, drop_missing: bool) -> 
 
 
 def announce_start(turns: Sequence[Turn], spec: RecognizerSpec, settings: ReplaySettings) -> None:
-    """Say how many turns will be replayed and, for a hosted recognizer, how much audio will be sent to it."""
+    """Say how many turns will be replayed, which are very long, and how much audio a hosted recognizer will get."""
+    if notice := long_recording_notice(turns):
+        log.warning("%s", notice)
     log.info("Replaying %d turns through %s.", len(turns), settings.recognizer)
     if spec.service:
         total_ms = settings.tail_ms * len(turns) * settings.vad
