@@ -71,14 +71,12 @@ def _echo_frames(voiced: np.ndarray, level_db: np.ndarray, other: np.ndarray, ot
         loudest_echo_db = np.maximum(loudest_echo_db, other_peak_db + echo_gain_db + MARGIN_DB)
     is_own = alone | (voiced & (level_db > loudest_echo_db))
 
-    # A span is dropped if it has no sound of its own, and is trimmed only if a good part of it has none.
-    echo = voiced & ~_peak(is_own, EDGE_FRAMES, EDGE_FRAMES)
-    for start_ms, end_ms in _to_spans(voiced):
-        frames = slice(start_ms // FRAME_MS, end_ms // FRAME_MS)
-        if not is_own[frames].any():
-            echo[frames] = True
-        elif echo[frames].sum() < EDGE_FRAMES:
-            echo[frames] = False
+    # Inside a span with sound of its own, a short weak run is likelier a soft word under the echo than the echo alone.
+    echo = np.zeros_like(voiced)
+    for run in _runs(voiced & ~_peak(is_own, EDGE_FRAMES, EDGE_FRAMES)):
+        echo[run] = run.stop - run.start >= ECHO_FRAMES
+    for span in _runs(voiced):
+        echo[span] |= not is_own[span].any()
     return echo
 
 
@@ -105,6 +103,10 @@ def _to_frames(spans: Sequence[Span], count: int) -> np.ndarray:
     return frames
 
 
+def _runs(frames: np.ndarray) -> list[slice]:
+    edges = np.flatnonzero(np.diff(frames, prepend=False, append=False))
+    return [slice(start, end) for start, end in edges.reshape(-1, 2).tolist()]
+
+
 def _to_spans(frames: np.ndarray) -> list[Span]:
-    edges_ms = np.flatnonzero(np.diff(frames, prepend=False, append=False)) * FRAME_MS
-    return [Span(*edges) for edges in edges_ms.reshape(-1, 2).tolist()]
+    return [Span(run.start * FRAME_MS, run.stop * FRAME_MS) for run in _runs(frames)]
