@@ -21,7 +21,7 @@ def training_run(run: Run, out: Path, fold: int) -> Run:
     """A run of all the speakers outside the fold, with its detector. One that is already in `out` is kept."""
     own = Run(out / f"fold-{fold}")
     if not own.store.parts():
-        traces, header = run.traces(), run.header()
+        traces, header = Run(run.folder, keep_untrusted=True).traces(), run.header()
         own.folder.mkdir(parents=True, exist_ok=True)
         run.cache.mkdir(exist_ok=True)
         own.cache.symlink_to(run.cache.resolve())  # Answers are known by content, so the folds can share them.

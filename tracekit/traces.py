@@ -83,6 +83,8 @@ class Trace:
         input_digest: A digest of everything that the recognizer was given, which shows when the audio has changed.
         stream_start_ms: Where in the audio the recognizer's stream began, once the VAD had found speech.
         cap_hits: How many decodes were stopped by the limit on tokens.
+        blips: Short sounds that brought no word, and so were taken out of `speech` when the trace was read.
+        set_aside: Why labels and figures leave the turn out, or None. Like `blips`, it is worked out and not stored.
     """
 
     id: str
@@ -101,6 +103,8 @@ class Trace:
     input_digest: str | None = None
     stream_start_ms: int | None = None
     cap_hits: int = 0
+    blips: tuple[Span, ...] = ()
+    set_aside: str | None = None
 
     def __post_init__(self) -> None:
         if self.speech:
@@ -110,6 +114,16 @@ class Trace:
     def is_silent(self) -> bool:
         """Whether the turn is known to have no speech."""
         return self.speech == ()
+
+    @property
+    def is_usable(self) -> bool:
+        """Whether scores count the turn: it has speech and is not set aside."""
+        return not self.is_silent and self.set_aside is None
+
+    @property
+    def has_sound(self) -> bool:
+        """Whether the turn was stored with speech. Such turns are split, so that the checks never move a turn."""
+        return not self.is_silent or bool(self.blips)
 
     @property
     def has_end(self) -> bool:

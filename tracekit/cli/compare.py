@@ -7,7 +7,7 @@ from typer import Argument, Option
 import tracekit
 from tracekit import defaults
 from tracekit.cli import options
-from tracekit.cli.output import Summary, percent, present, say, table
+from tracekit.cli.output import Summary, percent, present, say, show_checks, table
 from tracekit.cli.show import STABILITY_DEFINITIONS, stability_figures
 
 
@@ -28,6 +28,7 @@ def _show(summary: Summary) -> None:
         f"{percent(summary['labels_differ'], 1)} of labels differ, "
         f"and {percent(summary['same_finals'])} of finals are the same."
     )
+    show_checks(summary)
     a, b = _figures(summary["a"]), _figures(summary["b"])
     table(
         f"A: {summary['a']['run']}, B: {summary['b']['run']}", ("", "A", "B"), [(name, a[name], b[name]) for name in a]
@@ -41,6 +42,7 @@ def command(
     within: Annotated[
         int, Option(help="A partial within this many words of its final is labelled complete.")
     ] = defaults.WITHIN,
+    keep_untrusted: options.KeepUntrusted = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Report how the partials of two runs of one corpus differ."""

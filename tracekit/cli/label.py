@@ -6,8 +6,8 @@ from typer import Option
 
 import tracekit
 from tracekit import defaults
-from tracekit.cli.options import AsJson, RunFolder, api_arguments
-from tracekit.cli.output import Summary, percent, present, say, table
+from tracekit.cli.options import AsJson, KeepUntrusted, RunFolder, api_arguments
+from tracekit.cli.output import Summary, percent, present, say, show_checks, table
 
 REASONS = {
     "no_speech": "turns without speech",
@@ -48,8 +48,9 @@ def show_audit(audit: Summary) -> None:
     if (share := audit["turns_without_positive_share"]) is not None:
         say(f"Turns without a positive partial: {audit['turns_without_positive']} ({percent(share, 1)}).")
     for reason, count in audit["left_out"].items():
-        if count:
+        if count and reason not in audit["set_aside"]:
             say(f"Left out: {count} {REASONS[reason]}.")
+    show_checks(audit)
 
 
 def command(
@@ -81,6 +82,7 @@ def command(
         str | None, Option(metavar="NAME", help="The model whose tokenizer is used for --format eos.")
     ] = None,
     seed: Annotated[int, Option(help="Random seed for choosing and cutting clean text.")] = 0,
+    keep_untrusted: KeepUntrusted = False,
     as_json: AsJson = False,
 ) -> None:
     """Label the partials, mix in clean text and write the dataset."""

@@ -9,6 +9,9 @@ from typer import Option
 RunFolder = Annotated[str, Option("--run", metavar="DIR", help="The run folder.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]
 Append = Annotated[bool, Option("--append", help="Add to a run that holds another corpus.")]
+KeepUntrusted = Annotated[
+    bool, Option("--keep-untrusted", help="Take every turn as it was recorded: set none aside, and leave blips in.")
+]
 Detectors = Annotated[
     list[str] | None,
     Option(

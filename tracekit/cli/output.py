@@ -48,11 +48,20 @@ def present(summary: Summary, as_json: bool, show: Callable[[Summary], None]) ->
         show(summary)
 
 
+def show_checks(summary: Summary) -> None:
+    """Say how many turns were set aside or repaired, if any were."""
+    from tracekit.trust import describe_checks
+
+    if sentences := describe_checks(summary):
+        say(" ".join(sentences), "yellow")
+
+
 def show_lag(summary: Summary) -> None:
     say(
         f"{summary['turns']} turns ({summary['no_speech']} without speech, {summary['empty_finals']} with an empty "
         f"final), {summary['partials']} partials, {summary['cap_hits']} decodes ended by the token cap."
     )
+    show_checks(summary)
     moments = {"at the end of speech": "speech_end", "at the last partial": "last_partial"}
     rows = [
         (title, lag["turns"], percent(lag["equal_share"]), f"{lag['median']:g}", f"{lag['p90']:.3g}",

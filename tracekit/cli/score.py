@@ -57,6 +57,7 @@ def command(
     fail_above_latency_ms: Annotated[float | None, Option(help="Exit with 1 if the mean latency is higher.")] = None,
     cache: Annotated[bool, Option(help="Reuse probabilities from earlier scores.")] = True,
     verbose: Annotated[bool, Option("--verbose", help="Add percentiles, the AUC and the signature.")] = False,
+    keep_untrusted: options.KeepUntrusted = False,
     as_json: options.AsJson = False,
     **checkpoint: object,
 ) -> None:

@@ -12,6 +12,7 @@ STABILITY_DEFINITIONS = (
     "Partial latency: the first partial that equals the final, minus the end of speech."
 )
 # Any other mode is a budget.
+LISTED_TURNS = 30
 MODES = {"ungated": "ungated", "gated": "gated", "saved": "saved policy", "current": "current policy"}
 
 
@@ -24,6 +25,19 @@ def stability_figures(stability: Summary) -> dict[str, object]:
     }
 
 
+def _show_checked_turns(summary: Summary) -> None:
+    from tracekit.trust import REASONS
+
+    set_aside, repaired = summary["set_aside_turns"], summary["repaired_turns"]
+    if set_aside:
+        rows = [(turn["id"], REASONS[turn["reason"]], turn["final"][-60:]) for turn in set_aside[:LISTED_TURNS]]
+        table("Turns that are set aside", ("id", "reason", "end of the final"), rows, text_columns=3)
+    if repaired:
+        say(f"Turns with a blip taken out of their speech: {', '.join(repaired[:LISTED_TURNS])}.")
+    if max(len(set_aside), len(repaired)) > LISTED_TURNS:
+        say(f"Only the first {LISTED_TURNS} of each kind are listed here. --json has them all.")
+
+
 def _show_run(summary: Summary) -> None:
     languages = ", ".join(f"{code} {count}" for code, count in summary["languages"].items())
     pauses = "unknown" if summary["pauses"] is None else summary["pauses"]
@@ -32,6 +46,7 @@ def _show_run(summary: Summary) -> None:
     show_lag(summary)
     table("Stability", ("", ""), stability_figures(summary["stability"]).items())
     say(STABILITY_DEFINITIONS, "dim")
+    _show_checked_turns(summary)
     if summary["verdict"]:
         say(summary["verdict"], "bold")
     say(f"For one turn, give its id, such as {', '.join(summary['first_ids'])}.")
@@ -60,6 +75,7 @@ def _show_turn(summary: Summary) -> None:
     marks += [
         (span["start_ms"], f"-- pause of {span['end_ms'] - span['start_ms']} ms") for span in summary["pauses"] or ()
     ]
+    marks += [(span["start_ms"], "-- a blip, which is not speech") for span in summary["blips"]]
     marks.append((summary["speech_end_ms"], "-- end of speech"))
     marks += [(fire["time_ms"], f">> {_describe_fire(fire)}") for fire in summary["fires"]]
     events += [(time_ms, text, "", "", "") for time_ms, text in marks if time_ms is not None]
@@ -85,6 +101,7 @@ def _show(summary: Summary) -> None:
 def command(
     turn_id: Annotated[str | None, Argument(metavar="[ID]", help="A turn to show on a timeline.")] = None,
     run: options.RunFolder = defaults.RUN,
+    keep_untrusted: options.KeepUntrusted = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Summarise a run, or show one turn's partials, pauses, labels and fires."""

@@ -5,7 +5,7 @@ from typer import Argument, Option
 import tracekit
 from tracekit import defaults
 from tracekit.cli import options
-from tracekit.cli.output import Summary, percent, present, table
+from tracekit.cli.output import Summary, percent, present, show_checks, table
 from tracekit.cli.policies import say_written, show_tuning
 
 
@@ -26,6 +26,7 @@ def show_training(summary: Summary) -> None:
             ("split", "rows", "accuracy", "precision", "recall", "AUC"),
             rows,
         )
+    show_checks(summary)
     show_tuning(summary)
     say_written(summary["detector"], summary["previous"])
 
@@ -60,6 +61,7 @@ def command(
     learning_rate: Annotated[float | None, Option(help="Default: 5e-4 for LoRA, 2e-5 for full.")] = None,
     batch_size: Annotated[int | None, Option(help="Default: the recipe's.")] = None,
     seed: int = 0,
+    keep_untrusted: options.KeepUntrusted = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Train a detector that reads and listens, and tune its policy."""

@@ -5,11 +5,12 @@ from typer import Option
 import tracekit
 from tracekit import defaults
 from tracekit.cli import options
-from tracekit.cli.output import Summary, present
+from tracekit.cli.output import Summary, present, show_checks
 from tracekit.cli.policies import say_written, show_tuning
 
 
 def _show(summary: Summary) -> None:
+    show_checks(summary)
     show_tuning(summary)
     say_written(summary["detector"], summary["previous"])
 
@@ -32,6 +33,7 @@ def command(
     by: Annotated[str | None, Option(metavar="language", help="Give each language a policy of its own.")] = None,
     inputs: Annotated[str | None, Option(help="text or audio: keep only the models for that input.")] = None,
     view: options.View = None,
+    keep_untrusted: options.KeepUntrusted = False,
     as_json: options.AsJson = False,
     **checkpoint: object,
 ) -> None:

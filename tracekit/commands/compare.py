@@ -12,15 +12,19 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def compare(run_a: PathLike, run_b: PathLike, *, within: int = defaults.WITHIN) -> "pd.DataFrame":
+def compare(
+    run_a: PathLike, run_b: PathLike, *, within: int = defaults.WITHIN, keep_untrusted: bool = False
+) -> "pd.DataFrame":
     """Measure how the partials of two runs of one corpus differ.
 
     Args:
         run_a: The folder of the run that is the reference for the word error.
         run_b: The folder of the other run.
         within: A partial within this many words of its final is labelled complete.
+        keep_untrusted: Take every turn as it was recorded: set none aside, and leave blips in the speech.
 
     Returns:
         A row of counts for each turn that both runs hold. `attrs["summary"]` is a `Comparison`.
     """
-    return result_frame(*compare_runs(Run(run_a), Run(run_b), LabelRule(within)))
+    first, second = (Run(run, keep_untrusted=keep_untrusted) for run in (run_a, run_b))
+    return result_frame(*compare_runs(first, second, LabelRule(within)))

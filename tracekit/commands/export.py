@@ -48,7 +48,7 @@ def export_eot_bench(
     Returns:
         The rows of the file. `attrs["summary"]` counts them.
     """
-    folder = Run(run)
+    folder = Run(run, keep_untrusted=True)  # The benchmark decides which rows count, and wants them all.
     folder.header()
     require_replaceable(Path(file), "predictions")
     if Path(file).resolve().is_relative_to(folder.store.folder.resolve()):
@@ -101,7 +101,7 @@ def export_onnx(
         raise TracekitError(f"{original.name} cannot be exported. Give a folder that `tracekit train` wrote.")
     target = DetectorOutput(source, folder, "onnx")
     evaluation = None
-    if source.store.parts():
+    if any(trace.is_usable for trace in source.iter_traces()):
         source.require_ours("cache", "splits.parquet")
         evaluation = Evaluation(source, Conditions().filled_in([original]))
     rows: list[tuple[str, float, float]] = []

@@ -60,5 +60,5 @@ def import_logs(
     with folder.lock("traces"):
         found, counts = contents.summary, store_turns(folder, contents, append)
         del contents  # Free the traces before the whole run is read back as a table.
-        summary: ImportSummary = {**summarize_lag(folder.store), **found, **counts}
+        summary: ImportSummary = {**summarize_lag(folder.iter_traces()), **found, **counts}
         return result_frame(folder.table(), summary)

@@ -25,6 +25,7 @@ def label(
     format: str = "yes-no",
     tokenizer: str | None = None,
     seed: int = 0,
+    keep_untrusted: bool = False,
 ) -> "pd.DataFrame":
     """Label the run's partials as complete or incomplete, mix in clean text, and write the dataset.
 
@@ -41,6 +42,7 @@ def label(
         format: "yes-no" for prompts and answers, or "eos" for prefixes and their next tokens.
         tokenizer: For "eos", the folder or Hugging Face name of the model whose tokens the rows hold.
         seed: Seeds the choice of clean text and, for "eos", of the rows that are dropped to balance the labels.
+        keep_untrusted: Take every turn as it was recorded: set none aside, and leave blips in the speech.
 
     Returns:
         The dataset's rows, with a `split` column. `attrs["summary"]` is an `Audit`.
@@ -48,7 +50,7 @@ def label(
     options = DatasetOptions(
         within, rule, view, keep_punctuation, as_paths(clean), clean_share, format, tokenizer, seed
     )
-    folder = Run(run)
+    folder = Run(run, keep_untrusted=keep_untrusted)
     folder.header()  # Raises if there are no traces, before the lock creates anything in the folder.
     folder.require_ours("dataset", "splits.parquet")
     with folder.lock("dataset"):

@@ -119,7 +119,7 @@ def replay(
     ):
         plan = make_plan(folder, corpus, recordings, cutter, limit=limit, shard=shard, append=append, vad=vad)
         result = execute_plan(plan, recordings, backend, writer, settings, drop_missing=drop_missing)
-    summary = summarize_lag(folder.store) | asdict(result)
+    summary = summarize_lag(folder.iter_traces()) | asdict(result)
     return result_frame(folder.table() if folder.store.parts() else to_table([]), summary)
 
 

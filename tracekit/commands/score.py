@@ -50,6 +50,7 @@ def score(
     fail_above_cutoffs: float | None = None,
     fail_above_latency_ms: float | None = None,
     cache: bool = True,
+    keep_untrusted: bool = False,
     **checkpoint: Any,
 ) -> "pd.DataFrame":
     """Measure how soon detectors end a turn and how often they cut the speaker off, beside three baselines.
@@ -74,6 +75,7 @@ def score(
         fail_above_cutoffs: A limit on the share of pauses cut off. See "gate" and "gate_failures" in the summary.
         fail_above_latency_ms: A limit on the mean latency.
         cache: Whether to reuse and keep the models' answers.
+        keep_untrusted: Take every turn as it was recorded: set none aside, and leave blips in the speech.
         **checkpoint: `recipe`, `prompt`, `answers` and `keep_punctuation`, for a checkpoint made elsewhere.
 
     Returns:
@@ -86,7 +88,7 @@ def score(
     given, reading = GivenPolicy(threshold, delay_ms, timeout_ms, tuple(waits)), CheckpointFormat(**checkpoint)
     setup = None if current is None else parse_current(current)
     conditions = Conditions(view, asr_latency_ms, poll_ms, model_ms)
-    folder = Run(run)
+    folder = Run(run, keep_untrusted=keep_untrusted)
     folder.header()
     if can_store := is_writable(folder.folder):
         folder.require_ours("scores", "splits.parquet", *(["cache"] if cache else []))
@@ -117,6 +119,7 @@ def score(
         "delay_ms": counts_policy.delay_ms,
         "timeout_ms": counts_policy.timeout_ms,
         "budget": budget,
+        **({"keep_untrusted": True} if keep_untrusted else {}),
         **{name: value for name, value in {"waits": given.waits, "inputs": inputs, **asdict(reading)}.items() if value},
     }
     summary = {
@@ -125,6 +128,7 @@ def score(
         "turns": int(board.turns.sum()),
         "pauses": timeline.count_pauses(board.turns) if timeline.knows_pauses[board.turns].any() else None,
         "no_speech": evaluation.no_speech,
+        **evaluation.checks,
         "verdict": board.results[board.named[0]].verdict,
         "notices": score_notices(evaluation, board.turns, board.results),
         "current": to_json(board.current),
@@ -139,6 +143,7 @@ def score(
         "traces": evaluation.traces_digest,
         "own_detector": own_detector,
         "distance_version": DISTANCE_VERSION,
+        "checks_version": folder.checks_version,
     }
     if can_store:
         save_scores(folder, summary, score_tables(board, within), keeps_others=bool(given or gate))
@@ -155,6 +160,7 @@ def _signature(board: Scoreboard, settings: Mapping[str, Any]) -> str:
         **{name: made_by["settings"].get(name) for name in ("model", "step_ms")},
         "traces": board.evaluation.traces_digest[:8],
         "distance": DISTANCE_VERSION,
+        "checks": board.evaluation.run.checks_version or None,
         **settings,
         "detectors": ",".join(f"{name}@{board.results[name].fingerprint[:8]}".rstrip("@") for name in board.named),
     }

@@ -20,24 +20,27 @@ from tracekit.storage.dataset import OLD_DATASET_NOTICE, dataset_header, has_old
 from tracekit.storage.run import Run, result_frame
 from tracekit.storage.scores import OLD_SCORE_NOTICE, StoredScores
 from tracekit.traces import Trace
+from tracekit.trust import REASONS
 from tracekit.util.files import PathLike
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def show(turn_id: str | None = None, *, run: PathLike = defaults.RUN) -> "pd.DataFrame":
+def show(turn_id: str | None = None, *, run: PathLike = defaults.RUN, keep_untrusted: bool = False) -> "pd.DataFrame":
     """Summarise a run, or show one of its turns.
 
     Args:
         turn_id: The turn to show. The default is the whole run.
         run: The run folder.
+        keep_untrusted: Take every turn as it was recorded: set none aside, and leave blips in the speech.
 
     Returns:
         A row for each turn of the run, or for each partial of the turn. `attrs["summary"]` has the run's figures, or
         the turn's pauses and its "fires": where each policy of the last score's first detector ends it.
     """
-    return _run_overview(Run(run)) if turn_id is None else _turn_overview(Run(run), turn_id)
+    folder = Run(run, keep_untrusted=keep_untrusted)
+    return _run_overview(folder) if turn_id is None else _turn_overview(folder, turn_id)
 
 
 def _scores(run: Run, notices: list[str]) -> StoredScores | None:
@@ -52,8 +55,9 @@ def _scores(run: Run, notices: list[str]) -> StoredScores | None:
 def _run_overview(run: Run) -> "pd.DataFrame":
     header, traces = run.header(), run.traces()
     pauses = [None if trace.speech is None else len(trace.pauses) for trace in traces]
-    total = None if all(count is None for count in pauses) else sum(count or 0 for count in pauses)
-    notices = corpus_notices(traces, total)
+    trusted = [trace for trace in traces if not trace.set_aside]
+    total = None if all(count is None for count in pauses) else sum(len(trace.pauses) for trace in trusted)
+    notices = corpus_notices(trusted, total)
     dataset, scores = dataset_header(run), _scores(run, notices)
     if dataset and dataset["traces"] != run.traces_digest():
         dataset = None
@@ -68,14 +72,17 @@ def _run_overview(run: Run) -> "pd.DataFrame":
         "pauses": total,
         "speakers": len({trace.speaker for trace in traces} - {None}),
         "languages": dict(Counter(trace.language or "unknown" for trace in traces).most_common()),
-        "stability": summarize_stability(traces),
+        "stability": summarize_stability(trusted),
+        "set_aside_turns": [{"id": t.id, "reason": t.set_aside, "final": t.final} for t in traces if t.set_aside],
+        "repaired_turns": [trace.id for trace in traces if trace.blips and not trace.set_aside],
         "dataset": dataset and dataset["audit"],
         "verdict": scores and scores.summary["verdict"],
         "first_ids": [trace.id for trace in traces[:3]],
         "notices": notices,
     }
     columns: dict[str, Any] = {
-        name: [getattr(t, name) for t in traces] for name in ("id", "speaker", "language", "final", "speech_end_ms")
+        name: [getattr(t, name) for t in traces]
+        for name in ("id", "speaker", "language", "final", "speech_end_ms", "set_aside")
     }
     return result_frame(pa.table(columns | {"partials": [len(t.partials) for t in traces], "pauses": pauses}), summary)
 
@@ -101,8 +108,12 @@ def _turn_overview(run: Run, turn_id: str) -> "pd.DataFrame":
         probabilities = track.at(np.zeros(len(asked_ms), np.int64), asked_ms)
         stored = scores.table("turns").filter((pc.field("id") == turn_id) & (pc.field("detector") == scores.detector))
         fires = [fire | {"interrupted": _is_interrupted(fire, trace)} for fire in stored.to_pylist()]
-        if not any(fire["mode"] == "ungated" for fire in fires):  # The budgets also cover turns of other splits.
+        if not trace.set_aside and not any(
+            fire["mode"] == "ungated" for fire in fires
+        ):  # The budgets also cover turns of other splits.
             notices.append(f"This turn is not in the scored split ({scores.summary['split']}).")
+    if trace.set_aside:
+        notices.append(f"This turn is set aside from labels and figures, because {REASONS[trace.set_aside]}.")
     rows = [
         {
             **verdict.partial._asdict(),
@@ -118,6 +129,8 @@ def _turn_overview(run: Run, turn_id: str) -> "pd.DataFrame":
         "context": [message._asdict() for message in trace.context],
         "speech": trace.speech and [span._asdict() for span in trace.speech],
         "pauses": None if trace.speech is None else [span._asdict() for span in trace.pauses],
+        "blips": [span._asdict() for span in trace.blips],
+        "set_aside": trace.set_aside,
         "partials": rows,
         "view": rule.view,
         "fires": fires,

@@ -22,6 +22,7 @@ from tracekit.training.recipes import RECIPE_SETTINGS, make_schedule
 from tracekit.training.saving import DetectorOutput
 from tracekit.training.shipping import CannotTune, Tuned, tune_detector, tuning_summary
 from tracekit.training.silence_members import train_audio_head, train_last_words
+from tracekit.trust import count_checks
 from tracekit.util.files import PathLike, as_paths, remove_ours
 from tracekit.util.hub import model_folder
 from tracekit.util.progress import log
@@ -51,6 +52,7 @@ def train(
     learning_rate: float | None = None,
     batch_size: int | None = None,
     seed: int = 0,
+    keep_untrusted: bool = False,
 ) -> "pd.DataFrame":
     """Train a detector's text and audio models, fit its combiner and policy, and save it.
 
@@ -75,6 +77,7 @@ def train(
         learning_rate: The peak learning rate.
         batch_size: The rows in one step.
         seed: Fixes the order of the rows and the first weights.
+        keep_untrusted: Take every turn as it was recorded: set none aside, and leave blips in the speech.
 
     Returns:
         The text model's accuracy, precision, recall and AUC on held-out rows. `attrs["summary"]` adds the policies
@@ -85,14 +88,14 @@ def train(
     schedule = make_schedule(recipe, method, epochs, learning_rate, batch_size, seed)
     require_range("--budget, a share,", budget, 0, 1)
     inputs, conditions = inputs and parse_inputs(inputs), Conditions(None, asr_latency_ms, poll_ms, model_ms)
-    folder, paths = Run(run), as_paths(files)
+    folder, paths = Run(run, keep_untrusted=keep_untrusted), as_paths(files)
     target = DetectorOutput(folder, output, "detector")
     folder.require_ours("training", "cache", "splits.parquet")
     if inputs == "audio" and paths:
         raise TracekitError("Labelled files train the text model, and --inputs audio leaves that out.")
     examples = None if inputs == "audio" else _examples(folder, paths, keep_punctuation)
     view = examples.view if examples else None
-    has_speech = any(not trace.is_silent for trace in folder.store)
+    has_speech = any(trace.is_usable for trace in folder.iter_traces())
     evaluation = Evaluation(folder, replace(conditions, view=view)) if has_speech else None
     parts = choose_parts(evaluation, inputs)
     if examples:
@@ -151,6 +154,7 @@ def train(
         **training,
         **tuning_summary(detector, tuned),
         "reasons": parts.reasons,
+        **(evaluation.checks if evaluation else count_checks(folder.iter_traces())),
     }
     return frame
 

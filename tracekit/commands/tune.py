@@ -30,6 +30,7 @@ def tune(
     by: str | None = None,
     inputs: str | None = None,
     view: str | None = None,
+    keep_untrusted: bool = False,
     **checkpoint: Any,
 ) -> "pd.DataFrame":
     """Fit a detector's combiner and policy on a run, and save a folder that the Endpointer loads. No model is trained.
@@ -46,6 +47,7 @@ def tune(
         by: "language" gives each language with enough pauses a policy of its own.
         inputs: "text" or "audio" keeps only the models for that input.
         view: "text" or "stable". The default is what the detector was trained on.
+        keep_untrusted: Take every turn as it was recorded: set none aside, and leave blips in the speech.
         **checkpoint: `recipe`, `prompt`, `answers` and `keep_punctuation`, for a checkpoint made elsewhere.
 
     Returns:
@@ -55,7 +57,7 @@ def tune(
 
     require_range("--budget, a share,", budget, 0, 1)
     require_choice("--by", by or "language", ("language",))
-    folder, conditions = Run(run), Conditions(view, asr_latency_ms, poll_ms, model_ms)
+    folder, conditions = Run(run, keep_untrusted=keep_untrusted), Conditions(view, asr_latency_ms, poll_ms, model_ms)
     folder.header()
     folder.require_ours("cache", "splits.parquet")
     (found,) = find_detectors(detector, folder.detector, CheckpointFormat(**checkpoint))
@@ -67,9 +69,11 @@ def tune(
     target = DetectorOutput(folder, output or found.folder, "onnx" if "int8" in found.training else "detector")
     budget = next(value for value in (budget, found.budget, defaults.BUDGET) if value is not None)
     with folder.lock("detector"), target.writing():
-        tuned = tune_detector(Evaluation(folder, conditions.filled_in([found])), found, budget, by is not None)
+        evaluation = Evaluation(folder, conditions.filled_in([found]))
+        tuned = tune_detector(evaluation, found, budget, by is not None)
         target.save(tuned.detector)
     summary = {"detector": str(target.path), "previous": target.previous, **tuning_summary(tuned.detector, tuned)}
+    summary |= evaluation.checks
     frame = pd.DataFrame.from_dict(to_json(tuned.out_of_fold), orient="index")
     frame = frame.rename_axis("inputs")
     frame.attrs["summary"] = summary

@@ -8,6 +8,7 @@ from tracekit.labelling.clean_mixing import CLEAN_REASONS
 from tracekit.labelling.partials import PARTIAL_REASONS, TURN_REASONS, LabelRule
 from tracekit.storage.dataset import Example
 from tracekit.storage.splits import SPLITS, Splits
+from tracekit.trust import TrustCounts
 
 
 class LabelCounts(TypedDict):
@@ -15,7 +16,7 @@ class LabelCounts(TypedDict):
     negative: int
 
 
-class Audit(TypedDict):
+class Audit(TrustCounts):
     """What `label --json` prints, which the dataset also stores."""
 
     split_by: str
@@ -38,13 +39,19 @@ class Audit(TypedDict):
 
 
 def audit_dataset(
-    rows: Mapping[str, Sequence[Example]], splits: Splits, rule: LabelRule, wanted_share: float, tally: Counter[str]
+    rows: Mapping[str, Sequence[Example]],
+    splits: Splits,
+    rule: LabelRule,
+    wanted_share: float,
+    tally: Counter[str],
+    checks: TrustCounts,
 ) -> Audit:
     """Summarise the rows of each split, together with what `tally` counted while they were made."""
     counts = Counter((split, row.source, row.label) for split in SPLITS for row in rows[split])
     turns, training = Counter(splits.side.values()), max(1, len(rows["train"]))
     timed, finished = tally["timed_positives"], tally["finished_turns"]
     return {
+        **checks,
         "split_by": splits.by,
         "split_note": splits.explain(),
         "turns": {split: turns[split] for split in SPLITS},

@@ -26,6 +26,7 @@ from tracekit.storage.run import Run
 from tracekit.storage.splits import SPLITS, Splits, run_splits
 from tracekit.text import normalize
 from tracekit.traces import Trace
+from tracekit.trust import count_checks, describe_checks
 from tracekit.util.files import atomic_folder
 
 
@@ -57,16 +58,18 @@ def write_dataset(run: Run, options: DatasetOptions) -> tuple[dict[str, Rows], A
     """Replace the run's dataset, and return its rows by split and its audit. The caller holds the dataset's lock."""
     made_by, traces_digest, traces = run.header(), run.traces_digest(), run.traces()
     require_view(traces, options.view)
-    splits = run_splits(run, [trace for trace in traces if not trace.is_silent])
+    splits = run_splits(run, [trace for trace in traces if trace.has_sound])
+    checks = count_checks(traces)
     rule, tally = _label_rule(options, traces, splits), Counter[str]()
     rows = build_rows(traces, splits, rule, options.clean, options.clean_share, options.seed, tally)
     del traces  # They are large, and the prompts can now take their place in memory.
     formatted = _in_format(rows, options.tokenizer, options.seed, tally)
-    audit = audit_dataset(rows, splits, rule, options.clean_share, tally)
+    audit = audit_dataset(rows, splits, rule, options.clean_share, tally, checks)
     del rows
     header = {
         "format_version": FORMAT_VERSION,
         "distance_version": DISTANCE_VERSION,
+        "checks_version": run.checks_version,
         "traces": traces_digest,
         "recognizer": {"name": made_by["recognizer"], **made_by["settings"]},
         "settings": {
@@ -126,7 +129,8 @@ def build_rows(
         reasons = ", ".join(
             f"{tally[reason]} {reason}" for reason in (*TURN_REASONS, *PARTIAL_REASONS) if tally[reason]
         )
-        raise TracekitError(f"No partial could be labelled ({reasons or 'the turns have no partials'}).")
+        problem = f"No partial could be labelled ({reasons or 'the turns have no partials'})."
+        raise TracekitError(" ".join([problem, *describe_checks(count_checks(traces))]))
     negatives, positives = (
         {
             normalize(row.transcript) if rule.keep_punctuation else row.transcript

@@ -9,6 +9,7 @@ import numpy as np
 
 from tracekit.spoken import Lag, lag, spoken_form
 from tracekit.traces import Trace
+from tracekit.trust import TrustCounts, count_checks
 
 
 class LagStatistics(TypedDict):
@@ -29,7 +30,7 @@ class LagByMoment(TypedDict):
     last_partial: LagStatistics | None
 
 
-class LagSummary(TypedDict):
+class LagSummary(TrustCounts):
     """What `replay`, `import` and `show` report about a run's traces."""
 
     turns: int
@@ -63,11 +64,15 @@ def _statistics(lags: Sequence[Lag]) -> LagStatistics | None:
 
 
 def summarize_lag(traces: Iterable[Trace], view: str = "text") -> LagSummary:
-    """Count the turns, and measure the lag of those whose final has words. `view` is "text" or "stable"."""
+    """Count the turns, and measure the lag of those that have words and are not set aside, in one of `VIEWS`."""
     counts = Counter[str]()
-    at_end, at_last = [], []
+    at_end, at_last, changed = [], [], []
     for trace in traces:
         counts.update(turns=1, partials=len(trace.partials), cap_hits=trace.cap_hits)
+        if trace.blips or trace.set_aside:
+            changed.append(trace)
+        if trace.set_aside:
+            continue
         if trace.is_silent or not spoken_form(trace.final, trace.language):
             counts["no_speech" if trace.is_silent else "empty_finals"] += 1
             continue
@@ -75,6 +80,7 @@ def summarize_lag(traces: Iterable[Trace], view: str = "text") -> LagSummary:
         if trace.speech_end_ms is not None:
             at_end.append(lag_at(trace, trace.speech_end_ms, view))
     return LagSummary(
+        **count_checks(changed),
         turns=counts["turns"],
         no_speech=counts["no_speech"],
         empty_finals=counts["empty_finals"],

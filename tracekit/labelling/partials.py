@@ -16,10 +16,11 @@ from tracekit.spoken import lag, next_word, spoken_form
 from tracekit.storage.dataset import Example
 from tracekit.text import is_looping, normalize, split_words, words
 from tracekit.traces import VIEWS, Partial, Trace
+from tracekit.trust import REASONS
 
 RULES = ("distance", "speech-end")
 # Why a turn, or one of its partials, is not in the dataset.
-TURN_REASONS = ("no_speech", "empty_final", "looping_final", "no_speech_end")
+TURN_REASONS = ("no_speech", "empty_final", "looping_final", "no_speech_end", *REASONS)
 PARTIAL_REASONS = ("empty_partial", "respelled", "repeat")
 
 
@@ -68,6 +69,8 @@ def exclusion_reason(trace: Trace, rule: LabelRule) -> str | None:
     """Why the turn gives no rows, as one of `TURN_REASONS`, or None if it does give rows."""
     if trace.is_silent:
         return "no_speech"
+    if trace.set_aside:
+        return trace.set_aside
     if not spoken_form(trace.final, trace.language):
         return "empty_final"
     if is_looping(words(trace.final)):

@@ -45,10 +45,10 @@ class LastScore:
 
     def __init__(self, run: Run) -> None:
         stored = StoredScores(run)
-        self.run, self.summary, self.table = run, stored.summary, cache(stored.table)
+        self.run, self.summary, self.table = stored.run, stored.summary, cache(stored.table)
         self.shareable = without_paths(self.summary, run.header()["settings"].get("model"))
         counted = set(self.table("turns").filter(pc.field("mode") == "ungated")["id"].unique().to_pylist())
-        self.all_traces = run.traces()
+        self.all_traces = self.run.traces()
         self.traces = [trace for trace in self.all_traces if trace.id in counted]
         self.ids = [trace.id for trace in self.traces]
         self.timeline = cache(lambda *conditions: Timeline(self.traces, *conditions))

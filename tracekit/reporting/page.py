@@ -83,7 +83,8 @@ def page_html(
     traces, summary, dataset = score.all_traces, score.shareable, dataset_header(score.run)
     is_stale = dataset is not None and dataset["traces"] != summary["traces"]
     labelled = {} if dataset is None or is_stale else dataset["settings"]
-    pauses = [len(trace.pauses) for trace in traces if trace.speech is not None]
+    trusted = [trace for trace in traces if not trace.set_aside]
+    pauses = [len(trace.pauses) for trace in trusted if trace.speech is not None]
     charts = {"tradeoff": _tradeoff(score, detectors), **_partial_charts(score, labelled)}
     for number, detector in enumerate(detectors):
         for mode in detector.scored.modes if detector.has_probabilities else ():
@@ -98,7 +99,7 @@ def page_html(
         listed_turns=len(score.traces),
         summary=summary,
         answer=answer,
-        notices=[*summary["notices"], *corpus_notices(traces, sum(pauses) if pauses else None)],
+        notices=[*summary["notices"], *corpus_notices(trusted, sum(pauses) if pauses else None)],
         audit=dataset["audit"] if dataset and labelled else None,
         is_stale=is_stale,
         tuned_rows=tuned_rows(summary),

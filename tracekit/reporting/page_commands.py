@@ -14,7 +14,7 @@ from tracekit.storage.splits import run_splits
 
 # The defaults of these come from the detector, so even a zero is spelled out.
 ALWAYS_GIVEN = ("view", "asr_latency_ms", "poll_ms")
-GIVEN_IF_SET = ("inputs", "model_ms", "recipe", "prompt", "answers", "keep_punctuation")
+GIVEN_IF_SET = ("inputs", "model_ms", "recipe", "prompt", "answers", "keep_punctuation", "keep_untrusted")
 
 
 def _flag(name: str, value: Any) -> str:
@@ -36,8 +36,8 @@ def _leaves_out_test_turns(detector: ScoredDetector) -> bool:
     if detector.settings["split"] != "test":
         return False
     score = detector.score
-    sides = run_splits(score.run, [trace for trace in score.all_traces if not trace.is_silent]).side
-    return bool(detector.counted.sum() < list(sides.values()).count("test"))
+    sides = run_splits(score.run, [trace for trace in score.all_traces if trace.has_sound]).side
+    return bool(detector.counted.sum() < sum(t.is_usable and sides[t.id] == "test" for t in score.all_traces))
 
 
 def _policy_parts(policy: Policy) -> dict[str, Any]:

@@ -22,7 +22,7 @@ MOST_LAG_WORDS = 6
 def _traces(turns: Turns, view: str) -> Sequence[Trace]:
     if isinstance(turns, str | os.PathLike):
         turns = Run(turns)
-    traces = turns.traces() if isinstance(turns, Run) else turns
+    traces = [trace for trace in (turns.traces() if isinstance(turns, Run) else turns) if not trace.set_aside]
     require_view(traces, view)
     return traces
 

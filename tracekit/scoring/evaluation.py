@@ -19,6 +19,7 @@ from tracekit.scoring.tuning import Modes, can_tune, fit_modes
 from tracekit.storage.probability_cache import ProbabilityCache
 from tracekit.storage.run import Run
 from tracekit.storage.splits import SPLITS, run_splits
+from tracekit.trust import count_checks, describe_checks
 from tracekit.util.progress import log
 
 BUDGETS = (0.05, 0.1)
@@ -50,19 +51,21 @@ class Conditions:
 
 
 class Evaluation:
-    """The turns of a run that have speech. Masks over turns follow the order of `timeline.traces`."""
+    """The turns of a run that have speech and are not set aside. Masks over them follow `timeline.traces`."""
 
     def __init__(self, run: Run, conditions: Conditions, cached: bool = True) -> None:
         self.run, self.conditions = run, conditions
         self.header, self.traces_digest = run.header(), run.traces_digest()
         self.recognizer = {"name": self.header["recognizer"], **self.header["settings"]}
         traces = run.traces()
-        spoken = [trace for trace in traces if not trace.is_silent]
+        spoken, self.checks = [trace for trace in traces if trace.is_usable], count_checks(traces)
+        if not spoken and self.checks["set_aside"]:
+            raise TracekitError(" ".join([f"No turn in {run.folder} is left to score.", *describe_checks(self.checks)]))
         if not spoken:
             raise TracekitError(f"No recording in {run.folder} has speech, so there is nothing to score.")
-        self.no_speech, view = len(traces) - len(spoken), conditions.view or "text"
+        self.no_speech, view = sum(trace.is_silent for trace in traces), conditions.view or "text"
         require_view(spoken, view)
-        self.splits = run_splits(run, spoken)
+        self.splits = run_splits(run, [trace for trace in traces if trace.has_sound])
         self.side = np.array([self.splits.side[trace.id] for trace in spoken])
         self.timeline = Timeline(spoken, view, conditions.asr_latency_ms or 0, conditions.poll_ms or 0)
         self.questions = Questions(self.timeline, ProbabilityCache(run.cache if cached else None))

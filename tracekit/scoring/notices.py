@@ -7,6 +7,7 @@ import numpy as np
 from tracekit.scoring.evaluation import Evaluation
 from tracekit.scoring.intervals import FEWEST_PAUSES
 from tracekit.scoring.results import DetectorMetrics
+from tracekit.trust import describe_checks
 
 
 def score_notices(evaluation: Evaluation, counted: np.ndarray, results: Mapping[str, DetectorMetrics]) -> list[str]:
@@ -28,6 +29,8 @@ def score_notices(evaluation: Evaluation, counted: np.ndarray, results: Mapping[
         found.append(f"Latencies are only as good as the log's times, which come from {clock}.")
     if evaluation.no_speech:
         found.append(f"{evaluation.no_speech} recordings without speech are not counted.")
+    if sentences := describe_checks(evaluation.checks):
+        found.append(" ".join(sentences))
     if endless := int((counted & ~timeline.has_end).sum()):
         found.append(
             f"{endless} of the counted turns stop in a pause and have no end. Their pauses count, but they are in "

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TypedDict
 
 import pyarrow as pa
 
@@ -13,6 +12,7 @@ from tracekit.scoring.stability import Stability, ratio, summarize_stability
 from tracekit.spoken import count_words, spoken_form, word_errors
 from tracekit.storage.run import Run
 from tracekit.traces import Trace
+from tracekit.trust import TrustCounts, count_checks, describe_checks
 
 COUNTS = ("partials", "same_words", "word_edits", "words_a", "labels_differ", "same_final")
 
@@ -26,7 +26,7 @@ class ComparedRun(Stability):
     lag: LagByMoment
 
 
-class Comparison(TypedDict):
+class Comparison(TrustCounts):
     """What `compare --json` prints. A share is None if there is nothing to divide by."""
 
     turns: int
@@ -67,12 +67,12 @@ def _are_different_recordings(first: Trace, second: Trace) -> bool:
     return bool(first.speech and second.speech) and differ and first.corpus != second.corpus
 
 
-def _measure(run: Run, traces: Mapping[str, Trace], shared_ids: Sequence[str]) -> ComparedRun:
+def _measure(run: Run, traces: Mapping[str, Trace], shared_ids: Sequence[str], common: int) -> ComparedRun:
     shared = [traces[turn_id] for turn_id in shared_ids]
     return {
         "run": str(run.folder),
         "recognizer": run.header()["recognizer"],
-        "other_turns": len(traces) - len(shared),
+        "other_turns": len(traces) - common,
         "lag": summarize_lag(shared)["lag"],
         **summarize_stability(shared),
     }
@@ -86,17 +86,24 @@ def compare_runs(run_a: Run, run_b: Run, rule: LabelRule) -> tuple[pa.Table, Com
         raise TracekitError(f"{both} have no turn in common. Compare two runs of one corpus.")
     if all(_are_different_recordings(a[turn_id], b[turn_id]) for turn_id in ids):
         raise TracekitError(f"{both} have the same ids for different recordings. Compare two runs of one corpus.")
+    # A turn that either run sets aside is left out of both, so that their figures cover the same turns.
+    pairs = [(a[turn_id], b[turn_id]) for turn_id in ids]
+    checks = count_checks(max(pair, key=lambda trace: (bool(trace.set_aside), bool(trace.blips))) for pair in pairs)
+    common, ids = len(ids), [first.id for first, second in pairs if not (first.set_aside or second.set_aside)]
+    if not ids:
+        raise TracekitError(" ".join([f"{both} have no turn left to compare.", *describe_checks(checks)]))
     turns = [compare_turn(a[turn_id], b[turn_id], rule) for turn_id in ids]
     columns = {name: [counts[name] for counts in turns] for name in COUNTS}
     total = {name: sum(column) for name, column in columns.items()}
     summary = Comparison(
+        **checks,
         turns=len(ids),
         partials=total["partials"],
         same_words=ratio(total["same_words"], total["partials"]),
         word_error=ratio(total["word_edits"], total["words_a"]),
         labels_differ=ratio(total["labels_differ"], total["partials"]),
         same_finals=total["same_final"] / len(ids),
-        a=_measure(run_a, a, ids),
-        b=_measure(run_b, b, ids),
+        a=_measure(run_a, a, ids, common),
+        b=_measure(run_b, b, ids, common),
     )
     return pa.table({"id": ids, **columns}), summary

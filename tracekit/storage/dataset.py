@@ -169,6 +169,11 @@ def read_dataset(run: Run) -> tuple[dict[str, list[Example]], dict[str, Any]]:
         )
     if has_old_distance(header):
         log.warning(OLD_DATASET_NOTICE)
+    elif header.get("checks_version", 0) != run.checks_version:
+        log.warning(
+            "The dataset was labelled with other turns set aside than now. Give --keep-untrusted to both `tracekit "
+            "label` and this command, or to neither."
+        )
     return {split: _read_examples(path) for split, path in paths.items()}, header
 
 

@@ -13,6 +13,7 @@ from tracekit.defaults import RUN
 from tracekit.errors import TracekitError
 from tracekit.storage.trace_store import TraceStore, TraceWriter
 from tracekit.traces import Trace
+from tracekit.trust import CHECKS_VERSION, checked
 from tracekit.util.files import PathLike, digest, file_digest, require_replaceable, restored
 
 if TYPE_CHECKING:
@@ -34,12 +35,15 @@ class Run:
 
     Args:
         folder: The folder's path. It need not exist yet.
+        keep_untrusted: Whether to read every turn as it was recorded. By default, blips are taken out of a turn's
+            speech, and a turn that cannot be trusted has the reason in `Trace.set_aside`.
     """
 
-    def __init__(self, folder: PathLike = RUN) -> None:
+    def __init__(self, folder: PathLike = RUN, *, keep_untrusted: bool = False) -> None:
         self.folder = Path(folder)
         if self.folder.exists() and not self.folder.is_dir():
             raise TracekitError(f"--run takes a folder, and {folder} is a file.")
+        self.checks_version = 0 if keep_untrusted else CHECKS_VERSION  # Datasets and scores store it.
         self.store = TraceStore(self.folder / "traces")
         self.cache = self.folder / "cache"
         self.scores = self.folder / "scores"
@@ -69,20 +73,24 @@ class Run:
             raise TracekitError(f"{self.folder} has no traces yet. Run `tracekit replay` or `tracekit import` first.")
         return header
 
+    def iter_traces(self) -> Iterator[Trace]:
+        """Every trace of the run, in no set order, with one part in memory at a time. There may be none."""
+        return map(checked, self.store) if self.checks_version else iter(self.store)
+
     def traces(self) -> list[Trace]:
-        """Every trace of the run, sorted by id."""
+        """Every trace of the run, sorted by id. Those that are set aside are among them."""
         self.header()
-        return sorted(self.store, key=lambda trace: trace.id)
+        return sorted(self.iter_traces(), key=lambda trace: trace.id)
 
     def trace(self, turn_id: str) -> Trace:
         """The trace of the turn whose id is `turn_id`. Raises if the run has no such turn."""
         self.header()
         if (found := self.store.find(turn_id)) is None:
             raise TracekitError(f"{self.folder} has no turn {turn_id!r}. `tracekit show` names some.")
-        return found
+        return checked(found) if self.checks_version else found
 
     def table(self) -> pa.Table:
-        """The traces as an Arrow table, with a row for each turn, sorted by id."""
+        """The traces as they are stored, as an Arrow table with a row for each turn, sorted by id."""
         self.header()
         return pa.concat_tables(self.store.tables()).sort_by("id")
 

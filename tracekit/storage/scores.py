@@ -11,6 +11,7 @@ from tracekit.errors import TracekitError, one_line, require_version
 from tracekit.spoken import DISTANCE_VERSION
 from tracekit.storage.run import Run
 from tracekit.storage.trace_store import read_parquet, write_parquet
+from tracekit.trust import CHECKS_VERSION
 from tracekit.util.files import atomic_folder, file_digest, restored, write_json
 from tracekit.util.hub import CARD_FILE
 
@@ -54,6 +55,10 @@ class StoredScores:
             )
         if self.summary["own_detector"] != own_detector_digest(run):
             raise TracekitError(f"{run.detector} changed after the last score. Run `tracekit score` again.")
+        self.checks_version: int = self.summary.get("checks_version", 0)
+        if self.checks_version not in (0, CHECKS_VERSION):
+            raise TracekitError("Other turns are set aside now than in the last score. Run `tracekit score` again.")
+        self.run = Run(run.folder, keep_untrusted=not self.checks_version)  # It gives the turns as they were scored.
         for result in self.summary["detectors"].values():
             result.setdefault("is_baseline", "verdict" not in result)  # Version 1 did not say.
         self.has_old_distance = self.summary.get("distance_version") != DISTANCE_VERSION
@@ -93,7 +98,7 @@ def _with_earlier(run: Run, summary: Mapping[str, Any], tables: ScoreTables) -> 
             for name, result in earlier.summary["detectors"].items()
             if not result["is_baseline"] and name not in summary["detectors"]
         }
-        if not kept or earlier.has_old_distance:
+        if not kept or earlier.has_old_distance or earlier.checks_version != run.checks_version:
             return summary, tables
         rows = [earlier.table(name).filter(pc.field("detector").isin(list(kept))) for name in ScoreTables._fields]
     except TracekitError:  # There is no earlier score, or it no longer describes this run.

@@ -43,7 +43,7 @@ def from_run(run: Run) -> Examples:
     """Read the dataset that `label` wrote."""
     rows, header = read_dataset(run)
     settings = header["settings"]
-    spoken = [trace for trace in run.traces() if not trace.is_silent]
+    spoken = [trace for trace in run.traces() if trace.has_sound]
     side = run_splits(run, spoken).side
     trained, validated = (seen_turns([t for t in spoken if side[t.id] == split], run.cache) for split in SPLITS[:2])
     trained |= seen_texts(row.transcript for row in rows["train"] if row.source == "clean" and row.label)
