@@ -50,6 +50,7 @@ def measure(name: str, folder: Path, turns: int, partials: int, context_chars: i
         ("label", command("label", "--run", folder)),
         ("tracekit.label()", python("-c", f"import tracekit; tracekit.label(run={str(folder)!r})")),
         ("show", command("show", "--run", folder)),
+        ("show ID", command("show", "t0", "--run", folder)),
     ):
         yield name, step, size, f"{cost.cpu_seconds:.1f}", f"{cost.megabytes:.0f}"
 

@@ -52,3 +52,11 @@ def test_every_pause_counts_toward_enough_pauses(tmp_path, pauses):
     run = write_run(tmp_path / "run", [spoken(str(n), "one two", 400) for n in range(pauses)])
     notices = tracekit.show(run=run).attrs["summary"]["notices"]
     assert any(notice.startswith("Few pauses") for notice in notices) == (pauses < FEWEST_PAUSES)
+
+
+def test_a_timeline_shows_only_the_end_of_a_long_partial(cli, tmp_path):
+    text = " ".join(f"word{number}" for number in range(100))
+    write_run(tmp_path / "run", [turn("long", {300: text}, "Done.")])
+    shown = cli("show", "long").stdout
+    assert "word99" in shown and "word0 " not in shown
+    assert tracekit.show("long", run=tmp_path / "run").text[0] == text

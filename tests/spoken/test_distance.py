@@ -1,6 +1,8 @@
 import random
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -62,7 +64,11 @@ def errors(first, second, language=None):
         "someone has an ice cream | some one has an icecream",
         "W-O-O-D | WOOD | w double o d | WO-OD",
         "my favourite colour, organised at the café centre | my favorite color organized at the cafe center",
-        "Open it. | Open it. (door creaking) | [MUSIC] Open it *coughs* | ♪ open <unk> it ♪ | Open it [back",
+        "Open it. | Open it. (door creaking) | [MUSIC] Open [noise 0:02] it *coughs*",
+        "Open it. | ♪ open <unk> it ♪ | Open it [back",
+        "$1 or $3.05 | a dollar or three dollars and five cents",
+        "Ann's book | Anns book",
+        "涨了50% | 涨了百分之五十",
         "Ещё всё идёт, 25 рублей | еще все идет двадцать пять рублей",
         "İzmir ile Isparta | izmir ile ısparta",
         "أَهْلًا إلى المدرسة ٢٥ | اهلا الي المدرسه خمسة وعشرين",
@@ -181,7 +187,7 @@ def test_reading_in_chunks_changes_no_token(phrases, monkeypatch):
     text = " ".join(rng.choice([rng.choice(phrases), "a hundred and five", "it has"]) for _ in range(600))
     in_chunks = spoken_form(text)
     monkeypatch.setattr(form, "CHUNK_CHARS", len(text))
-    assert in_chunks == spoken_form(text)
+    assert in_chunks == spoken_form(text + " ")  # The space keeps the first result from being reused.
 
 
 def test_next_word_survives_a_respelling():
@@ -200,3 +206,11 @@ assert spoken_form("ten") == ["1", "0"]
 assert not {"icu4py", "opencc"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_docs_give_the_right_distances_and_languages():
+    page = (Path(__file__).parents[2] / "docs/training.md").read_text(encoding="utf-8")
+    examples = re.findall(r"^\| [^|]+\. \| ([^|]+) \| ([^|]+) \| (\d) \|$", page, re.MULTILINE)
+    assert len(examples) == 8
+    assert [gap(partial, final) for partial, final, _ in examples] == [int(number) for *_, number in examples]
+    assert f"| {NUMBER_LANGUAGES} |" in page

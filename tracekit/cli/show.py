@@ -9,10 +9,11 @@ from tracekit.cli.output import Summary, percent, present, say, show_lag, table
 
 STABILITY_DEFINITIONS = (
     "Erasure: words taken back beyond the common prefix, summed over updates, per word of the final. "
-    "Partial latency: the first partial that equals the final, minus the end of speech."
+    "Partial latency: the first partial at distance 0, minus the end of speech."
 )
-# Any other mode is a budget.
 LISTED_TURNS = 30
+SHOWN_CHARS = 200  # A timeline shows only the end of a longer partial. The JSON has all of it.
+# Any other mode is a budget.
 MODES = {"ungated": "ungated", "gated": "gated", "saved": "saved policy", "current": "current policy"}
 
 
@@ -64,6 +65,8 @@ def _show_turn(summary: Summary) -> None:
     events: list[tuple[Any, ...]] = []
     for partial in summary["partials"]:
         text = partial["text" if summary["view"] == "text" else "stable_text"]
+        if text and len(text) > SHOWN_CHARS:
+            text = f"…{text[-SHOWN_CHARS:]}"
         label = (
             f"({partial['left_out'].replace('_', ' ')})"
             if partial["left_out"]

@@ -114,12 +114,13 @@ def _turn_overview(run: Run, turn_id: str) -> "pd.DataFrame":
             notices.append(f"This turn is not in the scored split ({scores.summary['split']}).")
     if trace.set_aside:
         notices.append(f"This turn is set aside from labels and figures, because {REASONS[trace.set_aside]}.")
+    excluded = exclusion_reason(trace, rule)
     rows = [
         {
             **verdict.partial._asdict(),
             "distance": verdict.distance,
             "label": verdict.label,
-            "left_out": exclusion_reason(trace, rule) or verdict.left_out,
+            "left_out": excluded or verdict.left_out,
             "probability": probability if probability >= 0 else None,
         }
         for verdict, probability in zip(label_partials(trace, rule), probabilities.tolist(), strict=True)

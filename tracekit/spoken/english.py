@@ -7,7 +7,7 @@ from tracekit.spoken.tokens import Joined, as_words
 
 _PRONOUNS = ("i", "you", "he", "she", "it", "we", "they", "that", "there", "here", "who", "what", "where", "how")
 _VERBS = ("do", "does", "did", "is", "are", "was", "were", "has", "have", "had", "would", "could", "should", "must")
-_ENDINGS = {"n't": "not", "'ll": "will", "'re": "are", "'ve": "have", "'m": "am", "'d": "would"}
+_ENDINGS = {"n't": "not", "'ll": "will", "'re": "are", "'ve": "have", "'m": "am", "'d": "would", "'s": "s"}
 _SAME_AS = {
     **{f"{pronoun}{ending}": f"{pronoun} is" for pronoun in _PRONOUNS[2:] for ending in ("'s", "s")},
     **{f"{verb}nt": f"{verb} not" for verb in _VERBS},
@@ -37,14 +37,14 @@ _BRITISH_AND_AMERICAN = [
 ]
 _REPEATS = {"double": 2, "triple": 3, "treble": 3}
 _CONTRACTED_LIKE = {"has": "is", "had": "would"}  # "It's" and "I'd" do not show which verb they stand for.
-CONTEXT_WORDS = frozenset((*_REPEATS, *_CONTRACTED_LIKE, "o"))  # The words that `read_in_context` changes.
+CONTEXT_WORDS = frozenset((*_REPEATS, *_CONTRACTED_LIKE, "o", "$", "£"))  # The words that `read_in_context` changes.
 
 
 def respell(word: str) -> list[str]:
     """The tokens of one English word, in the spelling that its variants share."""
     if word in _SAME_AS:
         return as_words(_SAME_AS[word].split())
-    for ending, meaning in _ENDINGS.items():
+    for ending, meaning in _ENDINGS.items() if "'" in word else ():
         if word.endswith(ending) and word != ending:
             return [*respell(word.removesuffix(ending)), Joined(meaning)]
     word = word.replace("'", "")
@@ -62,6 +62,8 @@ def read_in_context(tokens: Sequence[str]) -> list[str]:
             read[index : index + 1] = as_words([str(after)] * (_REPEATS[token] - 1))
         elif token in _CONTRACTED_LIKE and before in _PRONOUNS:
             read[index] = type(token)(_CONTRACTED_LIKE[token])
+        elif token in ("$", "£") and before == "a":
+            read[index - 1] = "1"
         elif token == "o" and after != "clock" and (before.isdecimal() or after.isdecimal()):
             read[index] = "0"
     return read

@@ -35,6 +35,17 @@ class _Reader(dict[str, tuple[str, ...]]):
         self._tokens_kept = 0
 
     def __missing__(self, piece: str) -> tuple[str, ...]:
+        word = piece.rstrip(".,?!")
+        # Most pieces are one plain word, for which the rules on symbols and scripts can be skipped.
+        tokens = self._word_tokens(word.lower()) if word.isascii() and word.isalpha() else self._piece_tokens(piece)
+        self._tokens_kept += len(tokens) + 1
+        if self._tokens_kept > _TOKENS_KEPT:
+            self.clear()
+            self._tokens_kept = 0
+        self[piece] = tuple(tokens)
+        return self[piece]
+
+    def _piece_tokens(self, piece: str) -> list[str]:
         text = fold(piece.replace(IMPLIED, " "), self._language)
         if self._language == "en":
             text = _ENDING_OF_DIGITS.sub(lambda ending: f" {IMPLIED}s " if ending[0].endswith("s") else " ", text)
@@ -49,12 +60,7 @@ class _Reader(dict[str, tuple[str, ...]]):
             else:
                 for word in _WORD_OR_DIGIT.findall(part):
                     tokens += self._word_tokens(word)
-        self._tokens_kept += len(tokens) + 1
-        if self._tokens_kept > _TOKENS_KEPT:
-            self.clear()
-            self._tokens_kept = 0
-        self[piece] = tuple(tokens)
-        return self[piece]
+        return tokens
 
     def _word_tokens(self, word: str) -> list[str]:
         if word.isdecimal():
@@ -72,7 +78,9 @@ class _Reader(dict[str, tuple[str, ...]]):
         tokens = list(chain.from_iterable(map(self.__getitem__, text.split())))
         if self._changing.isdisjoint(tokens):
             return tokens
-        tokens = to_digits(with_percent_signs(tokens), self._numbers)
+        tokens = with_percent_signs(tokens)
+        if not self._numbers.first_tokens.isdisjoint(tokens):
+            tokens = to_digits(tokens, self._numbers)
         return tokens if self._in_context.isdisjoint(tokens) else english.read_in_context(tokens)
 
     def chunk_length(self, text: str) -> int:
@@ -110,6 +118,11 @@ def spoken_form(raw: str, language: str | None = None) -> list[str]:
         raw: The text as a recognizer or a person wrote it. Normalised text has lost its sound tags' brackets.
         language: Its language, which decides how numbers are spelled. By default it is guessed from the script.
     """
+    return _spoken_form(raw, language).copy()
+
+
+@lru_cache(maxsize=128)  # Several steps read the same final, and a partial is often read twice.
+def _spoken_form(raw: str, language: str | None) -> list[str]:
     text = in_spoken_order(raw)
     language = _known_language(language) or likely_language(text)
     if not text.isascii():

@@ -4,15 +4,16 @@ import re
 
 IMPLIED = "\ue000"  # Put before a word that a symbol only implies. No text uses this character.
 
-# A digit in brackets shows an area code, not a sound. A partial may stop inside a tag.
+# A digit in round brackets shows an area code, not a sound. A partial may stop inside a tag.
 _SOUND_TAG = re.compile(
-    r"\[[^\[\]\d]{0,60}(?:\]|$)|[(（][^()（）\d]{0,60}(?:[)）]|$)|【[^【】\d]{0,60}(?:】|$)|<[^<>\s]{1,60}>"
+    r"\[[^\[\]]{0,60}(?:\]|$)|[(（][^()（）\d]{0,60}(?:[)）]|$)|【[^【】\d]{0,60}(?:】|$)|<[^<>\s]{1,60}>"
     r"|(?<!\S)\*[^*\s\d][^*\d]{0,60}\*|[♩-♬🎵🎶]|>>"
 )
 _TAG_STARTS = "[(（【<*♩♪♫♬🎵🎶>"
 _CURRENCIES = "$€£¥₹₽"
 _PRICE = re.compile(rf"([{_CURRENCIES}]) ?(\d+(?:[.,]\d+)*(?: (?:thousand|[mb]illion|trillion)\b)?)")
-_RARE = re.compile(f"[{re.escape(_TAG_STARTS + _CURRENCIES)}]")
+_CHINESE_PERCENT = re.compile(r"百分之([\d.零一二三四五六七八九十百点點]+)")
+_NEEDS_REWRITING = re.compile(f"[{re.escape(_TAG_STARTS + _CURRENCIES)}之]")
 
 # The words for a symbol, after folding. They all become the symbol.
 _NAMES = {
@@ -37,6 +38,7 @@ _RULES = [
         (rf"(?<=\d)[.,]00([{_CURRENCIES}])", r" ~0 ~0 \1"),
         (r"(?<=\d)[.,](\d\d)([$€])", r" \2 ~and \1 ~cents "),
         (r"(?<=\d)[.,](\d\d)£", r" £ ~and \1 ~pence "),
+        (rf"(?<={IMPLIED}and )0", "~0 "),
         (r"(?<=\d)[:.]00(?!\d)", " ~0 ~0 ~oclock "),
         (r"(?<=\d)[.,](?=\d)", " ~{point} "),
         (r"(?<=[a-z\d])\.(?=[a-z]{2})", " ~dot "),
@@ -51,8 +53,10 @@ _RULES = [
 
 
 def in_spoken_order(raw: str) -> str:
-    """The text without its sound tags, and with each currency symbol after its amount."""
-    return _PRICE.sub(r"\2\1 ", _SOUND_TAG.sub(" ", raw)) if _RARE.search(raw) else raw
+    """The text without its sound tags, and with each currency or percent sign after its amount."""
+    if not _NEEDS_REWRITING.search(raw):
+        return raw
+    return _CHINESE_PERCENT.sub(r"\1%", _PRICE.sub(r"\2\1 ", _SOUND_TAG.sub(" ", raw)))
 
 
 def write_out(piece: str, point: str) -> list[str]:

@@ -86,7 +86,10 @@ def read_batches(path: Path, supported: int) -> Iterator[pa.Table]:
         for index in range(file.num_row_groups):
             group = file.metadata.row_group(index)
             rows = max(1, group.num_rows * BATCH_BYTES // max(BATCH_BYTES, group.total_byte_size))
-            for batch in file.iter_batches(rows, [index], use_threads=False):
+            batches = file.iter_batches(rows, [index], use_threads=False)
+            # Finishing the reader frees its buffers, which are twice the size of a very long turn.
+            for batch in list(batches) if rows == group.num_rows else batches:
+                pa.default_memory_pool().release_unused()
                 yield pa.table(batch)
 
 
@@ -96,7 +99,7 @@ def to_table(traces: Sequence[Trace]) -> pa.Table:
 
 def to_records(column: pa.ChunkedArray, record: Any) -> list[tuple[Any, ...] | None]:
     """A column of lists of structs as tuples of `record`, built field by field, which is far quicker."""
-    lists = column.combine_chunks()
+    lists = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()  # Combining always copies.
     shared: dict[Any, Any] = {}  # Most partials repeat an earlier text; keep one copy of each.
     fields = [[shared.setdefault(v, v) for v in field.to_pylist()] for field in lists.values.flatten()]
     flat = list(map(record, *fields))
