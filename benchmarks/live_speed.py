@@ -106,7 +106,8 @@ def main() -> None:
     psutil.Process().cpu_affinity(psutil.Process().cpu_affinity()[:1])
     every = Run(options.run).traces()
     traces = every[:: max(1, len(every) // options.turns)][: options.turns]
-    endpointers = {str(path): Endpointer.load(path) for path in (Run(options.run).detector, *options.exports)}
+    paths = Run(options.run).detector, *options.exports
+    endpointers = {str(path): Endpointer.load(path, wait_ms=60_000) for path in paths}
     if isinstance(model := next(iter(endpointers.values())).detector.members[0], LanguageModel):
         show_update_costs(model, endpointers, traces)
     show_audio_costs(endpointers, traces)

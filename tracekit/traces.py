@@ -1,6 +1,7 @@
 """The Trace record: everything that a recognizer emitted for one turn."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 from pathlib import Path
@@ -18,6 +19,18 @@ class Message(NamedTuple):
 
     role: str
     content: str
+
+
+def message_text(content: object) -> str:
+    """A message's text. Chat APIs also give a list of parts, of which images and tool calls have none."""
+    if isinstance(content, list | tuple):
+        return " ".join(filter(None, map(message_text, content)))
+    if isinstance(content, Mapping):
+        return message_text(content.get("text") or content.get("transcript"))
+    if isinstance(content, str | int | float):
+        return str(content)
+    text = getattr(content, "text", None) or getattr(content, "transcript", None)
+    return text if isinstance(text, str) else ""
 
 
 class Span(NamedTuple):

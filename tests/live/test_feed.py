@@ -12,6 +12,7 @@ import tracekit
 from playing import by_feed
 from tracekit import Endpointer, Policy, TracekitError
 from tracekit.detectors.detector import Mode
+from tracekit.live import seldom_log
 
 
 @pytest.fixture
@@ -35,6 +36,7 @@ def break_member(monkeypatch, endpointer, name, fault=lambda *_: 1 / 0):
 
 @pytest.mark.parametrize(("failing", "left"), [("text", "audio"), ("last-words", "audio"), ("audio", "text")])
 def test_a_failed_member_leaves_the_others_working(endpointer, traces, monkeypatch, caplog, failing, left):
+    seldom_log._logged_at.clear()
     narrowed = Endpointer(endpointer.detector.on_inputs(left), wait_ms=60_000)
     if left == "text":  # The modes that listen decide until the failure is known, so here they are made to wait.
         slow = Mode(Policy.timer(5000))

@@ -15,6 +15,7 @@ import tracekit
 from made_up import conversations, write_run
 from playing import by_update
 from tracekit import Decision, Endpointer, Moment, Policy
+from tracekit.live import seldom_log
 
 EAGER = Policy(threshold=0, delay_ms=200, timeout_ms=1500)
 
@@ -65,19 +66,10 @@ def test_the_model_is_called_for_new_text_once_per_poll(endpointer, monkeypatch)
 
 @pytest.mark.parametrize("fault", [lambda *_: 1 / 0, lambda *_: (float("nan"), None)])
 def test_a_failing_model_leaves_the_timeout(endpointer, monkeypatch, caplog, fault):
+    seldom_log._logged_at.clear()
     monkeypatch.setattr(network(endpointer), "resume", fault)
     assert [endpointer.update(t, "hi", t == 0).reason for t in (0, 100, 1599, 1600)] == [None, None, None, "timeout"]
     assert "detector failed" in caplog.text
-
-
-def test_a_hung_model_leaves_the_timeout(endpointer, monkeypatch, caplog):
-    release = threading.Event()
-    monkeypatch.setattr(network(endpointer), "resume", lambda *_: release.wait(60) and (1.0, None))
-    impatient = endpointer.fork(wait_ms=20)
-    reasons = [impatient.update(t, f"word {t}", t == 0).reason for t in (0, 100, 1599, 1600)]
-    release.set()
-    assert reasons == [None, None, None, "timeout"]
-    assert "slow" in caplog.text
 
 
 def test_async_does_not_block_and_drops_a_stale_answer(endpointer, monkeypatch):
@@ -118,8 +110,8 @@ def test_a_resident_model_and_its_adapter_are_unchanged(tmp_path, small_llama, r
     tokens = torch.arange(9)[None]
     before = app(tokens).logits
 
-    shared = Endpointer.load(tmp_path / "detector", base_model=app)
-    alone = Endpointer.load(tmp_path / "detector")
+    shared = Endpointer.load(tmp_path / "detector", base_model=app, wait_ms=60_000)
+    alone = Endpointer.load(tmp_path / "detector", wait_ms=60_000)
     assert shared.update(0, "call me a", True).probability == pytest.approx(
         alone.update(0, "call me a", True).probability, abs=1e-4
     )

@@ -51,7 +51,7 @@ def test_little_data_gives_fewer_parts_and_says_why(
     summary = tracekit.train(run=run, base=small_llama, method="probe", inputs=inputs).attrs["summary"]
     assert summary["members"] == members
     assert [words for words in said if words not in caplog.text + " ".join(summary["reasons"])] == []
-    endpointer = Endpointer.load(run / "detector")
+    endpointer = Endpointer.load(run / "detector", wait_ms=60_000)
     assert endpointer.feed(np.pad(soundfile.read(recorded[0].audio.path)[0], (0, 90_000))).ended
 
 

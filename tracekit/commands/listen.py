@@ -17,6 +17,7 @@ from tracekit.languages import language_code
 from tracekit.live.audio_stream import to_float
 from tracekit.live.endpointer import Endpointer
 from tracekit.live.turn_state import Decision
+from tracekit.live.wait_budget import LONGEST_WAIT_MS
 from tracekit.recognizers.base import ReplaySettings
 from tracekit.recognizers.local_agreement import LocalAgreement
 from tracekit.recognizers.registry import find_recognizer
@@ -106,7 +107,7 @@ def listen(
     require_range("--rate", rate, 4000, 384_000)
     if detector is None and not Run(run).detector.exists():
         raise TracekitError(f"{run} has no detector yet. Run `tracekit train` first.")
-    endpointer = Endpointer.load(detector or Run(run).detector)
+    endpointer = Endpointer.load(detector or Run(run).detector, wait_ms=LONGEST_WAIT_MS)
     loaded = endpointer.detector
     settings = _settings(
         dict(loaded.recognizer or {}),

@@ -31,6 +31,7 @@ class Member:
     asked_after_ms = CERTAIN_SILENCE_MS
     is_asked_at_every_partial = False  # True if its answer may change while the text stands.
     is_instant = False  # True if it takes no time worth caching or waiting for.
+    streams_per_call = 1  # How many live streams it pays to answer in one call of `ask_streams`.
     fingerprint = ""  # Changes whenever its answers could. Without one, answers are not cached.
 
     def __init__(self, name: str) -> None:
@@ -49,6 +50,10 @@ class Member:
     def ask_next(self, moment: Moment, state: Any) -> tuple[float, Any]:
         """A probability for one moment of a live stream, and a state that makes the stream's next call quicker."""
         return float(self.ask([moment])[0]), None
+
+    def ask_streams(self, moments: Sequence[Moment], states: Sequence[Any]) -> list[tuple[float, Any]]:
+        """What `ask_next` gives for each of several live streams."""
+        return [self.ask_next(moment, state) for moment, state in zip(moments, states, strict=True)]
 
     def predict(self, moments: Sequence[Moment]) -> Any:
         raise NotImplementedError

@@ -117,6 +117,17 @@ class LanguageModel(TextModel):
         probability, state = self.network.resume(self.encode([moment])[0], state)
         return float(self._checked([probability], [moment])[0]), state
 
+    @property
+    def streams_per_call(self) -> int:  # type: ignore[override]
+        """Most of a live call goes into reading the weights, so eight streams take little longer than two."""
+        return 8 if self.config.runtime == "onnx" and self.network.branching else 1
+
+    def ask_streams(self, moments: Sequence[Moment], states: Sequence[Any]) -> list[tuple[float, Any]]:
+        if len(moments) == 1:
+            return super().ask_streams(moments, states)
+        probabilities, states = zip(*self.network.resume_together(self.encode(moments), states), strict=True)
+        return list(zip(self._checked(probabilities, moments).tolist(), states, strict=True))
+
 
 class Classifier(TextModel):
     """Any Hugging Face sequence classifier."""

@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from typing import Any, Self
 
@@ -13,18 +13,15 @@ from tracekit.detectors.detector import Detector
 from tracekit.errors import TracekitError, require_range
 from tracekit.languages import language_code
 from tracekit.live.audio_stream import AudioStream, to_float
+from tracekit.live.context import Context, spoken_messages
 from tracekit.live.member_stream import MemberStream
 from tracekit.live.shared_models import load_shared
 from tracekit.live.turn_state import Decision, TurnState
 from tracekit.live.wait_budget import WaitBudget
 from tracekit.policy import Policy
-from tracekit.traces import Message
 from tracekit.util.files import PathLike
-from tracekit.util.progress import log
 
-Context = str | Sequence[Message | Mapping[str, str]]
 Waits = Iterator[tuple[list[Future[float]], float]]  # Answers, and the seconds for which they may be waited for.
-WAIT_MS = 1000
 
 
 class Endpointer:
@@ -33,12 +30,14 @@ class Endpointer:
     Call `reset` at the start of each turn, and then either `feed` with the audio or `update` without it.
     """
 
+    _is_binding = True
+
     def __init__(
         self,
         detector: Detector,
         policy: Policy | None = None,
         poll_ms: int | None = None,
-        wait_ms: float = WAIT_MS,
+        wait_ms: float | None = None,
         language: str | None = None,
     ) -> None:
         require_range("poll_ms", poll_ms, 0)
@@ -57,7 +56,7 @@ class Endpointer:
         base_model: Any = None,
         policy: Policy | None = None,
         poll_ms: int | None = None,
-        wait_ms: float = WAIT_MS,
+        wait_ms: float | None = None,
         threads: int = 1,
         language: str | None = None,
     ) -> Self:
@@ -68,7 +67,8 @@ class Endpointer:
             base_model: A loaded transformers or PEFT model whose weights the adapter borrows. It is not changed.
             policy: A policy to use in place of the saved ones.
             poll_ms: Ask the text model at most once in each such interval. The default is what it was tuned for.
-            wait_ms: The longest that one call waits for a model. With 0, no call ever waits.
+            wait_ms: The longest that one call waits for a model. With 0, no call ever waits. By default, a live
+                stream waits up to 50 ms, and one that is fed faster than real time waits up to a second.
             threads: The threads of an ONNX language model.
             language: The speaker's language, for a detector that was tuned by language.
         """
@@ -91,11 +91,6 @@ class Endpointer:
         self._given = self._turn.given_policy = policy
 
     @property
-    def two_step_policy(self) -> Policy:
-        """The policy for the text model's probability alone, for a framework that has only two waits."""
-        return self._given or self.detector.two_step or self.detector.modes["text"].policy
-
-    @property
     def answers(self) -> dict[str, float | None]:
         """By member, its probability for the newest text or the present silence, or None if it has not answered."""
         return {stream.member.name: stream.probability for stream in self._streams}
@@ -109,18 +104,17 @@ class Endpointer:
         """Start the next turn.
 
         Args:
-            context: The earlier messages as `{role, content}`, or just the agent's last line.
+            context: The earlier messages as `{role, content}`, or just the agent's last line. Content may be text, a
+                list of parts, None or missing. The results of tools are left out.
             language: This turn's language, if it is not the one given to `load`.
         """
-        if isinstance(context, str):
-            context = [Message("assistant", context)]
-        messages = tuple(Message(m["role"], m["content"]) if isinstance(m, Mapping) else m for m in context)
+        messages = spoken_messages(context)
         for stream in self._streams:
             stream.reset()
         self._turn = TurnState(
             self.detector, self._streams, messages, language_code(language) or self._language, self._given
         )
-        self._wait_budget, self._is_slow = WaitBudget(self._wait_ms), False
+        self._wait_budget = WaitBudget(self._wait_ms)
         self._audio: AudioStream | None = None
         self._texts: deque[tuple[int, str]] = deque()  # Texts that came later than the last whole frame, with times.
         self._fed_text = ""
@@ -167,7 +161,7 @@ class Endpointer:
         return self._turn.decision
 
     def _update(self, time_ms: float, text: str | None, speaking: bool) -> Waits:
-        if self._turn.decision.ended:
+        if self._turn.has_ended:
             return
         if self._audio:
             raise TracekitError("This turn has had audio through feed(). Call reset() before update().")
@@ -177,7 +171,7 @@ class Endpointer:
 
     def _feed(self, samples: Any, text: str | None, sample_rate: int) -> Waits:
         turn, audio = self._turn, self._audio_stream(sample_rate)
-        if turn.decision.ended:
+        if turn.has_ended:
             return
         audio.add(to_float(samples))
         if text and text != self._fed_text:
@@ -193,9 +187,9 @@ class Endpointer:
                     arrived = self._texts.popleft()[1]
                 yield from self._step(time_ms, arrived, speaking)
                 time_ms = min(start_ms + FRAME_MS, turn.next_event_ms(), self._texts[0][0] if self._texts else math.inf)
-                if not speaking and not turn.decision.ended:
+                if not speaking and not turn.has_ended:
                     yield from self._step(time_ms - 1, None, speaking)
-                if turn.decision.ended:
+                if turn.has_ended:
                     return
 
     def _audio_stream(self, sample_rate: int) -> AudioStream:
@@ -211,14 +205,34 @@ class Endpointer:
         return self._audio
 
     def _step(self, time_ms: float, text: str | None, speaking: bool) -> Waits:
-        """Observe, yield any new answers for the caller to wait for, and decide."""
+        """Observe, yield the open answers if the caller has time to wait for them, and decide."""
         turn, wait_budget = self._turn, self._wait_budget
-        answers = [answer for answer in turn.observe(time_ms, text, speaking) if not answer.done()]
-        seconds = wait_budget.begin(time_ms, turn.policy.timeout_ms - (turn.quiet_ms or 0))
-        if answers and self._wait_ms:
+        has_asked = turn.observe(time_ms, text, speaking)
+        seconds = wait_budget.begin(time_ms, turn.policy.timeout_ms - (turn.quiet_ms or 0), has_asked)
+        if seconds and (answers := turn.open_answers()):
             yield answers, seconds
             wait_budget.end()
-            if not self._is_slow and not all(answer.done() for answer in answers):
-                self._is_slow = True
-                log.warning("The end-of-turn detector is slow. Until it answers, only the timeout can end the turn.")
-        self._turn.decide()
+        self._turn.decide(self._is_binding)
+
+
+class AdvisoryEndpointer(Endpointer):
+    """Says at each moment whether it would end the turn, and goes on listening.
+
+    A framework cannot always end a turn at once, and meanwhile the speaker may resume or the text may change.
+    """
+
+    _is_binding = False
+
+    @classmethod
+    def like(cls, other: Endpointer) -> Self:
+        """One with the other's models and settings. It never waits for a model, so it never blocks an event loop."""
+        return cls(other.detector, other._given, other._poll_ms, 0, other._language)
+
+    @property
+    def would_end(self) -> bool:
+        """Whether it would end the turn, having weighed the newest text."""
+        return self._turn.decision.ended and not self._texts
+
+    def set_context(self, context: Context) -> None:
+        """Replace the turn's context, from the next text on. The agent speaks after the `reset` that began the turn."""
+        self._turn.context = spoken_messages(context)

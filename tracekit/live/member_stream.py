@@ -1,20 +1,20 @@
 """One member's questions and answers in one live stream."""
 
+import logging
 import math
-import threading
 from collections.abc import Hashable
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from concurrent.futures import Future
 
 from tracekit.detectors.member import Member
 from tracekit.detectors.moment import Moment
 from tracekit.errors import one_line
+from tracekit.live.model_threads import THREADS, Asker, Question, answer_all
+from tracekit.live.seldom_log import log_seldom
 from tracekit.policy import NO_ANSWER, next_poll_ms
-from tracekit.util.machine import count_cores
-from tracekit.util.progress import log
 
-# Each input has threads of its own, so that a text model that hangs cannot hold up the audio model.
-_threads = {name: ThreadPoolExecutor(max(2, count_cores()), f"tracekit-{name}") for name in ("text", "audio")}
+SLOW_MS = 200  # An answer that a silence still lacks this long after it should count is worth a warning.
+SLOW = "The end-of-turn detector's %s model is slow. Until it answers, only the timeout can end the turn."
+FAILED = "The end-of-turn detector failed: its %s model raised %s"
 
 
 class MemberStream:
@@ -23,23 +23,25 @@ class MemberStream:
     def __init__(self, member: Member, poll_ms: int, model_ms: int) -> None:
         self.member, self._model_ms = member, model_ms
         self._poll_ms = poll_ms if member.input == "text" else 0
-        self._lock, self._state = threading.Lock(), None  # The state holds the last prompt's keys and values.
-        self._pending: Future[float] | None = None
+        self._threads, self._asker = THREADS[member.input], Asker(member)
+        self.pending: Future[float] | None = None
         self.reset()
 
     def reset(self) -> None:
         """Start the next turn."""
         self._polled_ms = -math.inf
         self.withdraw()
+        if self._threads.is_answering(self._asker):  # If that call has stalled, the new turn must not wait for it.
+            self._asker = Asker(self.member)
 
     def withdraw(self) -> None:
         """Drop the present question and its answer."""
-        if self._pending:
-            self._pending.cancel()
+        if self.pending:
+            self.pending.cancel()
         self.question: Hashable = None
         self.probability: float | None = None
         self.has_failed = False
-        self._pending, self._due_ms, self._ready_ms = None, math.inf, math.inf
+        self.pending, self._due_ms, self._ready_ms = None, math.inf, math.inf
 
     def pose(self, question: Hashable, time_ms: float) -> None:
         """Take a question that arises at `time_ms`, unless it is the present one."""
@@ -51,36 +53,34 @@ class MemberStream:
     def is_due(self, time_ms: float) -> bool:
         return time_ms >= self._due_ms
 
-    def ask(self, moment: Moment, time_ms: float) -> Future[float]:
-        """Put the present question to the member. A failure is kept in the future, and never raised here."""
+    def set_urgent(self, is_urgent: bool) -> None:
+        """Say whether its questions go before those of streams whose speaker is still talking."""
+        self._asker.is_urgent = is_urgent
+
+    def ask(self, moment: Moment, time_ms: float) -> None:
+        """Put the present question to the member."""
         self._polled_ms, self._ready_ms = time_ms - time_ms % (self._poll_ms or 1), time_ms + self._model_ms
         self._due_ms = math.inf
+        question = Question(self._asker, moment)
+        self.pending = question.answer
         if self.member.is_instant:
-            self._pending = Future()
-            try:
-                self._pending.set_result(self._answer(moment))
-            except Exception as error:
-                self._pending.set_exception(error)
+            answer_all([question])
         else:
-            self._pending = _threads[self.member.input].submit(self._answer, moment)
-        return self._pending
+            self._threads.submit(question)
 
-    def _answer(self, moment: Moment) -> float:
-        with self._lock:
-            state: Any
-            state, self._state = self._state, None  # A call that fails may leave it half updated.
-            probability, self._state = self.member.ask_next(moment, state)
-        return probability
-
-    def collect(self) -> None:
+    def collect(self, time_ms: float) -> None:
         """Take in the answer if it has come."""
-        if self._pending and self._pending.done():
-            answer, self._pending = self._pending, None
+        if self.pending is None:
+            return
+        if self.pending.done():
+            answer, self.pending = self.pending, None
             if error := answer.exception():
                 self.has_failed = True
-                log.error("The end-of-turn detector failed: its %s model raised %s", self.member.name, one_line(error))
+                log_seldom(logging.ERROR, FAILED, self.member.name, one_line(error))
             else:
                 self.probability = answer.result()
+        elif self._asker.is_urgent and time_ms > self._ready_ms + SLOW_MS:
+            log_seldom(logging.WARNING, SLOW, self.member.name)
 
     def answer_at(self, time_ms: float) -> float:
         return NO_ANSWER if self.probability is None or time_ms < self._ready_ms else self.probability

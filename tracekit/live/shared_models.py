@@ -1,5 +1,6 @@
 """Load a detector so that any number of streams share its models."""
 
+import os
 import threading
 import weakref
 from dataclasses import replace
@@ -19,6 +20,8 @@ from tracekit.util.hub import model_folder
 
 _loaded: weakref.WeakValueDictionary[tuple[object, ...], Member] = weakref.WeakValueDictionary()
 _loading = threading.Lock()
+if hasattr(os, "register_at_fork"):  # A child that was forked in the middle of a load would inherit a held lock.
+    os.register_at_fork(before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release)
 
 
 def load_shared(path: PathLike, base_model: Any, threads: int) -> Detector:

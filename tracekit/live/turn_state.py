@@ -40,12 +40,14 @@ class TurnState:
         language: str | None,
         policy: Policy | None,
     ) -> None:
-        self._detector, self._context, self._language, self.given_policy = detector, context, language, policy
+        self._detector, self.context, self._language, self.given_policy = detector, context, language, policy
+        self._streams = streams
         self._readers = [stream for stream in streams if stream.member.input == "text"]
         self._listeners = [stream for stream in streams if stream.member.input == "audio"]
         self.read_audio: Callable[[], ReadAudio] | None = None  # Set once the app passes audio.
         self.time_ms, self.speaking = -math.inf, False
         self.decision = Decision(False, None, None)
+        self.has_ended = False
         self._raw = self._text = ""
         self._speech: list[Span] = []  # The stretches that have ended.
         self._speech_began_ms = 0.0
@@ -68,8 +70,8 @@ class TurnState:
         mode = self._detector.modes[self._inputs]
         return self.given_policy or mode.by_language.get(self._language or "", mode.policy)
 
-    def observe(self, time_ms: float, text: str | None, speaking: bool) -> list[Future[float]]:
-        """Take in what holds from `time_ms` on. Returns the answers that were asked for because of it."""
+    def observe(self, time_ms: float, text: str | None, speaking: bool) -> bool:
+        """Take in what holds from `time_ms` on. Returns whether a member was asked because of it."""
         if speaking and not self.speaking:
             self._speech_began_ms = time_ms
             for stream in self._listeners:
@@ -86,28 +88,34 @@ class TurnState:
             self._raw, self._text = text, normalized
             for stream in self._readers:
                 stream.pose(stream.member.question(self._moment(None)), time_ms)
-        asked = [stream.ask(self._moment(None), time_ms) for stream in self._readers if stream.is_due(time_ms)]
-        for stream in self._listeners:
-            if self.read_audio and stream.is_due(time_ms):
-                asked.append(stream.ask(self._moment(self.read_audio()), time_ms))
-        return asked
+        has_asked = False
+        for stream in self._streams:
+            stream.set_urgent(not speaking)
+            if stream.is_due(time_ms):
+                read = self.read_audio() if self.read_audio and stream.member.input == "audio" else None
+                stream.ask(self._moment(read), time_ms)
+                has_asked = True
+        return has_asked
+
+    def open_answers(self) -> list[Future[float]]:
+        return [stream.pending for stream in self._streams if stream.pending and not stream.pending.done()]
 
     def _moment(self, read: ReadAudio | None) -> Moment:
         speech = tuple(self._speech) if read else ()
-        return Moment(self._text, self._raw, self._context, self._language, int(self.time_ms), speech, read)
+        return Moment(self._text, self._raw, self.context, self._language, int(self.time_ms), speech, read)
 
     def next_event_ms(self) -> float:
         """The next time at which the probability may change although nothing new arrives."""
-        events = [stream.next_event_ms(self.time_ms) for stream in (*self._readers, *self._listeners)]
+        events = [stream.next_event_ms(self.time_ms) for stream in self._streams]
         return min(events, default=math.inf)
 
-    def decide(self) -> Decision:
-        """The decision at the time of the last `observe`. Once the turn has ended, it stays so."""
-        if self.decision.ended:
+    def decide(self, is_binding: bool) -> Decision:
+        """The decision at the time of the last `observe`. Once a binding one has ended the turn, it stays so."""
+        if self.has_ended:
             return self.decision
-        streams = (*self._readers, *self._listeners)
+        streams = self._streams
         for stream in streams:
-            stream.collect()
+            stream.collect(self.time_ms)
         shown = self._readers[0].probability if self._readers else None
         reason = None
         if (quiet_ms := self.quiet_ms) is not None:
@@ -116,5 +124,6 @@ class TurnState:
             probability = float(self._detector.probability(inputs, combiner, answers, self._timing))
             shown = probability if probability >= 0 else shown
             reason = reason_to_end(self.policy, probability, quiet_ms)
+        self.has_ended = reason is not None and is_binding
         self.decision = Decision(reason is not None, reason, shown)
         return self.decision

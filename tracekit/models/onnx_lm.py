@@ -13,6 +13,9 @@ from tracekit.util.onnx_graphs import open_session
 
 MODEL_FILE = "model.onnx"
 MASKED = np.float32(-1e9)  # Added to the attention score of a token that must not be seen.
+MOST_JOINT_TOKENS = 64  # Beyond this, attention over the joined streams costs more than a shared pass saves.
+
+Cache = tuple[Prompt, np.ndarray]  # A prompt, and its keys and values.
 
 
 class OnnxLM:
@@ -47,12 +50,32 @@ class OnnxLM:
             )[0]
         return sigmoid(log_odds)
 
-    def resume(self, prompt: Prompt, earlier: tuple[Prompt, Any] | None) -> tuple[float, tuple[Prompt, Any] | None]:
+    def resume(self, prompt: Prompt, earlier: Cache | None) -> tuple[float, Cache | None]:
         """One prompt's probability and its key-value cache, as `CausalLM.resume` gives them."""
         if not self.branching:
             return float(self.probabilities([prompt])[0]), None
-        shared = reusable_tokens(earlier[0], prompt) if earlier else 0
-        past, new = earlier[1][:, :, :shared] if earlier else self._no_past, len(prompt) - shared
-        visible = np.tri(new, len(prompt), shared, dtype=bool)
-        log_odds, present = self._run(prompt[shared:], [new - 1], np.arange(shared, len(prompt)), visible, past)
-        return float(sigmoid(log_odds)[0]), (prompt, present)
+        return self.resume_together([prompt], [earlier])[0]
+
+    def resume_together(self, prompts: Sequence[Prompt], earlier: Sequence[Cache | None]) -> list[tuple[float, Cache]]:
+        """`resume` for several streams in one pass over the weights. The graph must be `branching`.
+
+        Their caches are joined end to end, and so are their new tokens. The mask lets a token see only its own stream.
+        """
+        pasts = [
+            cache[1][:, :, : reusable_tokens(cache[0], prompt)] if cache else self._no_past
+            for prompt, cache in zip(prompts, earlier, strict=True)
+        ]
+        cached = [past.shape[2] for past in pasts]
+        new = [prompt[count:] for prompt, count in zip(prompts, cached, strict=True)]
+        lengths, streams = list(map(len, new)), np.arange(len(prompts))
+        if len(prompts) > 1 and sum(lengths) > MOST_JOINT_TOKENS:
+            half = len(prompts) // 2
+            first = self.resume_together(prompts[:half], earlier[:half])
+            return first + self.resume_together(prompts[half:], earlier[half:])
+        owner = np.concatenate([streams.repeat(cached), streams.repeat(lengths)])  # The stream of each column.
+        visible = np.tri(sum(lengths), len(owner), sum(cached), dtype=bool) & (owner[sum(cached) :, None] == owner)
+        positions = np.concatenate([np.arange(count, len(each)) for each, count in zip(prompts, cached, strict=True)])
+        past = np.concatenate(pasts, axis=2) if len(pasts) > 1 else pasts[0]
+        log_odds, present = self._run(np.concatenate(new), np.cumsum(lengths) - 1, positions, visible, past)
+        presents = [present.compress(owner == stream, axis=2) for stream in streams] if len(pasts) > 1 else [present]
+        return list(zip(sigmoid(log_odds).tolist(), zip(prompts, presents, strict=True), strict=True))

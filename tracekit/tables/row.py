@@ -11,7 +11,7 @@ from tracekit.defaults import MAX_TEXT_CHARS
 from tracekit.errors import TracekitError
 from tracekit.tables.columns import Columns
 from tracekit.tables.lines import parse_json
-from tracekit.traces import Message
+from tracekit.traces import Message, message_text
 
 FLAGS = dict.fromkeys(("true", "1", "1.0", "yes", "y", "t"), True) | dict.fromkeys(
     ("false", "0", "0.0", "no", "n", "f"), False
@@ -107,15 +107,6 @@ class Row:
             if not re.match(r"\[\s*[{\]]", line):
                 return (Message("assistant", line),)
         try:
-            return tuple(Message(str(item["role"]), _content(item["content"])) for item in self.items(column) or ())
+            return tuple(Message(str(item["role"]), message_text(item["content"])) for item in self.items(column) or ())
         except (KeyError, TypeError):
             raise self.error(f"{column} must be text or a list of {{role, content}}.") from None
-
-
-def _content(value: Any) -> str:
-    """A message's text. Chat APIs also give it as a list of parts, of which images and tool calls have none."""
-    if isinstance(value, list):
-        return " ".join(filter(None, map(_content, value)))
-    if isinstance(value, dict):
-        return _content(value.get("text") or value.get("transcript"))
-    return "" if value is None else str(value)
