@@ -1,203 +1,269 @@
-"""The adapters inside the real frameworks, with scripted speech-to-text and no network."""
+"""The adapters inside the real frameworks, with real speech, their own voice detectors and a scripted recognizer.
+
+Time is simulated. Each framework plays all the calls at once, and the tests look at what came of each.
+"""
 
 import asyncio
-import time
-from dataclasses import replace
-from types import SimpleNamespace
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import cache
 
+import numpy as np
 import pytest
+import soxr
 
-from made_up import conversations
-from tracekit import Endpointer, Moment, Policy
-from tracekit.detectors.baselines import WordCount
-from tracekit.detectors.combiner import Combiner
-from tracekit.detectors.detector import Detector, Mode
-from tracekit.live.livekit import TurnDetector
-from tracekit.text import normalize
+from framework_calls import PLAYERS, Event, Playback
+from scripted_calls import HALF_SURE_MS, SURE_MS, TIMEOUT_MS, Punctuation, endpointer_of, speech_in
+from simulated_time import run_simulated
+from tracekit import TracekitError
+from tracekit.audio.vad import find_speech
+from tracekit.detectors.member import Member
+from tracekit.models.prompts import agent_line
 
-FINISHED, UNFINISHED = "Call my sister please.", "call my"
-LONG_MS = 30_000  # No test waits this long.
-
-
-@pytest.fixture
-def load(trained_run):
-    """The trained language model alone, with a threshold between its answers for the two texts."""
-    trained = Endpointer.load(trained_run / "detector").detector
-    low, high = trained.members[0].ask([Moment(normalize(text), text) for text in (UNFINISHED, FINISHED)])
-    assert low < high
-
-    def endpointer(timeout_ms):
-        modes = {"text": Mode(Policy((low + high) / 2, 200, timeout_ms))}
-        return Endpointer(replace(trained, members=trained.members[:1], combines=False, modes=modes, two_step=None))
-
-    return endpointer
+SLACK_MS = 130  # For the frames of audio, and for the hangover of the voice detector.
+LENGTH_MS = 5600
 
 
-async def livekit_turn(detector, words):
-    """Say `words` into a real session. Returns the turn that it commits and the delay that it chose."""
-    from livekit import agents, rtc
-    from livekit.agents import stt, vad
-    from livekit.agents.voice.io import AudioInput
+class Loudness(Member):
+    """Is sure if it is given any sound."""
 
-    class Silence(AudioInput):
-        async def __anext__(self):
-            await asyncio.sleep(0.02)
-            return rtc.AudioFrame(bytes(640), 16_000, 1, 320)
+    input, is_instant = "audio", True
 
-    stopped, committed = asyncio.Event(), asyncio.get_running_loop().create_future()
+    def predict(self, moments):
+        return [float(np.abs(moment.last_speech(500)).max() > 0.01) for moment in moments]
 
-    class VoiceStream(vad.VADStream):
-        async def _main_task(self):
-            for kind in (vad.VADEventType.START_OF_SPEECH, vad.VADEventType.END_OF_SPEECH):
-                await asyncio.sleep(0.2)
-                self._event_ch.send_nowait(vad.VADEvent(kind, 0, 0, 0.2, 0))
-            self._vad.ended_at = time.monotonic()
-            stopped.set()
-            await asyncio.Event().wait()
 
-    class Voice(vad.VAD):
-        def stream(self):
-            return VoiceStream(self)
+@dataclass
+class Case:
+    """Speech from each start to each end, the recognizer's events, and each expected turn's text and time.
 
-    class TextStream(stt.RecognizeStream):
-        async def _run(self):
-            await stopped.wait()
-            heard = [stt.SpeechData(language="en", text=words, confidence=1)]
-            self._event_ch.send_nowait(stt.SpeechEvent(stt.SpeechEventType.FINAL_TRANSCRIPT, alternatives=heard))
-            await asyncio.Event().wait()
+    An expected time is counted from the end of the stretch of speech that it names.
+    """
 
-    class Text(stt.STT):
-        async def _recognize_impl(self, *args, **kwargs):
+    spans: list[tuple[int, int]]
+    events: list[tuple]
+    expected: list[tuple[str, int, int]]
+    view: str = "text"
+    rate: int = 16_000
+    audio_ms: int = LENGTH_MS
+    member: Member = field(default_factory=Punctuation)
+    options: dict = field(default_factory=dict)
+
+    async def play(self, framework):
+        samples = speech_in(self.spans, self.audio_ms)
+        self.ends_ms = [span.end_ms for span in find_speech(samples)] or [0]
+        assert len(self.ends_ms) == max(1, len(self.spans))
+        pcm = (soxr.resample(samples, 16_000, self.rate).clip(-1, 1) * 32767).astype("<i2")
+        self.playback = Playback(pcm, [Event(*event) for event in self.events], self.rate)
+        endpointer = endpointer_of(self.member, self.view)
+        self.frames = await PLAYERS[framework](endpointer, self.playback, **self.options)
+
+    def check(self):
+        assert [turn.text for turn in self.playback.turns] == [text for text, *_ in self.expected]
+        for turn, (_, stretch, wait_ms) in zip(self.playback.turns, self.expected, strict=True):
+            assert -50 <= turn.time_ms - self.ends_ms[stretch] - wait_ms <= SLACK_MS
+
+    @property
+    def texts_read(self):
+        return [moment.raw_text for moment in self.member.moments]
+
+
+ONE, TWO = [(200, 1000)], [(200, 1000), (1700, 2500)]
+BOOK, SIX, BOTH = "Book a table.", "For six people.", "Book a table. For six people."
+
+
+def shared_cases():
+    return {
+        "sure": Case(ONE, [(700, "interim", "Book"), (1200, "final", BOOK)], [(BOOK, 0, SURE_MS)]),
+        "half sure": Case(ONE, [(1200, "final", "Well,")], [("Well,", 0, HALF_SURE_MS)], rate=8000),
+        "unsure": Case(ONE, [(1200, "final", "Book a")], [("Book a", 0, TIMEOUT_MS)]),
+        "a failing model": Case(ONE, [(1200, "final", "Boom.")], [("Boom.", 0, TIMEOUT_MS)]),
+        "the audio model": Case(ONE, [(1200, "final", "Book a")], [("Book a", 0, SURE_MS)], member=Loudness("loud")),
+        "two turns": Case(TWO, [(1200, "final", BOOK), (2700, "final", SIX)], [(BOOK, 0, SURE_MS), (SIX, 1, SURE_MS)]),
+        "late finals and no interims": Case(TWO, [(1800, "final", BOOK), (3300, "final", SIX)], [(BOTH, 1, 800)]),
+        "both finals come after the speech": Case(
+            [(200, 1000), (1400, 1900)], [(2100, "final", BOOK), (3000, "final", SIX)], [(BOTH, 1, 1000)]
+        ),
+        "an open interim": Case(
+            TWO, [(1800, "final", BOOK), (2300, "interim", "For six."), (3300, "final", SIX)], [(BOTH, 1, 800)]
+        ),
+        "the speaker resumes before the final": Case(
+            TWO, [(900, "interim", BOOK), (1900, "final", BOOK), (2700, "final", SIX)], [(BOTH, 1, SURE_MS)]
+        ),
+        "an interim that an empty one retracts": Case(
+            ONE, [(1100, "final", BOOK), (1160, "interim", "uh"), (1500, "interim", "")], [(BOOK, 0, 400)]
+        ),
+        "the stable view": Case(
+            ONE, [(700, "interim", "Book."), (1200, "final", BOOK)], [(BOOK, 0, SURE_MS)], view="stable"
+        ),
+        "words that no voice detector heard": Case(
+            [], [(400, "interim", "Book"), (1000, "final", BOOK)], [(BOOK, 0, 1000 + SURE_MS)], audio_ms=2400
+        ),
+    }
+
+
+def pipecat_cases():
+    from pipecat.frames import frames
+    from pipecat.turns.user_start import MinWordsUserTurnStartStrategy
+
+    began, ended = frames.VADUserStartedSpeakingFrame(start_secs=0.2), frames.VADUserStoppedSpeakingFrame(stop_secs=0.2)
+    return {
+        "a discarded backchannel": Case(
+            TWO,
+            [
+                (0, frames.BotStartedSpeakingFrame()),
+                (800, "interim", "mhm"),
+                (1200, "final", "mhm"),
+                (2700, "final", SIX),
+            ],
+            [(SIX, 1, SURE_MS)],
+            options={"start": [MinWordsUserTurnStartStrategy(min_words=3)]},
+        ),
+        "an interim that is dropped without a word": Case(
+            ONE, [(1100, "final", BOOK), (1160, "interim", "Uh.")], [(BOOK, 0, 1100)]
+        ),
+        "a confirmed interim": Case(ONE, [(900, "interim", "book a table."), (1900, "final", BOOK)], [(BOOK, 0, 800)]),
+        "a slow recognizer that says so": Case(
+            TWO,
+            [
+                (0, frames.STTMetadataFrame("slow", ttfs_p99_latency=2.5)),
+                (700, "interim", BOOK),
+                (1900, "final", BOOK),
+                (2400, "interim", SIX),
+                (4300, "final", SIX),
+            ],
+            [(BOTH, 1, 1700)],
+        ),
+        "no audio": Case([], [(400, began), (1100, "final", BOOK), (1200, ended)], [], options={"passes_audio": False}),
+    }
+
+
+def livekit_cases():
+    return {
+        "no final": Case(ONE, [(900, "interim", BOOK)], [(BOOK, 0, TIMEOUT_MS)]),
+        "a final that comes after its turn": Case(
+            [(200, 1000), (3900, 4700)],
+            [(900, "interim", "book a table"), (4300, "final", BOOK), (4900, "final", SIX)],
+            [("book a table", 0, TIMEOUT_MS), (SIX, 1, SURE_MS)],
+        ),
+    }
+
+
+@cache
+def played(framework):
+    pytest.importorskip({"pipecat": "pipecat", "livekit": "livekit.agents"}[framework])
+    cases = shared_cases() | (pipecat_cases() if framework == "pipecat" else livekit_cases())
+
+    async def play_all():
+        await asyncio.gather(*(case.play(framework) for case in cases.values()))
+
+    run_simulated(play_all())
+    return cases
+
+
+@pytest.mark.parametrize("name", shared_cases())
+@pytest.mark.parametrize("framework", PLAYERS)
+def test_turns_are_whole_and_end_when_the_policy_says(framework, name):
+    played(framework)[name].check()
+
+
+@pytest.mark.parametrize("framework", PLAYERS)
+def test_the_detector_reads_its_own_view_and_the_agents_line(framework):
+    cases = played(framework)
+    assert cases["sure"].texts_read == ["Book", BOOK]
+    assert cases["the stable view"].texts_read == [BOOK]
+    assert {agent_line(moment.context) for moment in cases["two turns"].member.moments} == {"How can I help?"}
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["an interim that is dropped without a word", "a slow recognizer that says so"],
+)
+def test_pipecat_waits_for_a_final_only_while_one_can_come(name):
+    played("pipecat")[name].check()
+
+
+def test_pipecat_ends_a_turn_whose_audio_does_not_reach_the_strategy():
+    assert [turn.text for turn in played("pipecat")["no audio"].playback.turns] == [BOOK]
+
+
+def test_pipecat_keeps_a_discarded_backchannel_from_the_detector():
+    case = played("pipecat")["a discarded backchannel"]
+    case.check()
+    assert case.texts_read == [SIX]
+
+
+@pytest.mark.parametrize(
+    ("name", "replies"),
+    [
+        ("a confirmed interim", [(True, "book a table.")]),
+        ("an open interim", [(True, "Book a table. For six."), (False, BOTH)]),
+        ("the speaker resumes before the final", [(True, BOOK), (False, BOTH)]),
+    ],
+)
+def test_pipecat_starts_the_reply_on_an_interim_and_keeps_it_only_if_the_final_agrees(name, replies):
+    case = played("pipecat")[name]
+    case.check()
+    started = [frame for frame in case.frames if type(frame).__name__ == "LLMContextFrame"]
+    assert [(frame.speculation, frame.context.get_messages()[-1]["content"]) for frame in started] == replies
+    assert sum(type(frame).__name__ == "UserTurnResponseCancelFrame" for frame in case.frames) == len(replies) - 1
+
+
+@pytest.mark.parametrize("name", livekit_cases())
+def test_livekit_commits_an_interim_at_the_timeout_and_only_once(name):
+    played("livekit")[name].check()
+
+
+def test_livekit_names_the_way_out_for_a_recognizer_that_it_cannot_wrap():
+    stt = pytest.importorskip("livekit.agents.stt")
+    from tracekit.live.livekit import EndpointingSTT
+
+    class Batch(stt.STT):
+        async def _recognize_impl(self, *_, **__):
             raise NotImplementedError
 
-        def stream(self, *, language=None, conn_options):
-            return TextStream(stt=self, conn_options=conn_options)
-
-    class Agent(agents.Agent):
-        async def on_user_turn_completed(self, turn_ctx, new_message):
-            committed.set_result((new_message.text_content, time.monotonic() - voice.ended_at))
-
-    voice = Voice(capabilities=vad.VADCapabilities(update_interval=0.1))
-    session = agents.AgentSession(
-        stt=Text(capabilities=stt.STTCapabilities(streaming=True, interim_results=True)),
-        vad=voice,
-        turn_handling=detector.turn_handling() | {"interruption": {"mode": "vad"}},
-    )
-    session.input.audio = Silence(label="silence")
-    await session.start(Agent(instructions=""))
-    try:
-        return await asyncio.wait_for(committed, 20)
-    finally:
-        await session.aclose()
+    with pytest.raises(TracekitError, match="StreamAdapter"):
+        EndpointingSTT(Batch(capabilities=stt.STTCapabilities(False, False)), "unused")
+    with pytest.raises(TracekitError, match="STT object"):
+        EndpointingSTT("vendor/model", "unused")
 
 
-@pytest.mark.parametrize(
-    ("words", "timeout_ms", "fails", "least_s"),
-    [(FINISHED, LONG_MS, False, 0.15), (UNFINISHED, 1500, False, 1.45), (FINISHED, 1500, True, 1.45)],
-)
-def test_livekit_takes_the_delay_when_sure_and_else_the_timeout(load, monkeypatch, words, timeout_ms, fails, least_s):
-    pytest.importorskip("livekit.agents")
-    endpointer = load(timeout_ms)
-    if fails:
-        monkeypatch.setattr(endpointer.detector.members[0].network, "resume", lambda *_: 1 / 0)
-    text, waited_s = asyncio.run(livekit_turn(TurnDetector(endpointer), words))
-    assert text == words
-    assert waited_s > least_s
+@pytest.mark.parametrize("fails", [False, True])
+def test_livekit_gets_the_words_usage_and_errors_of_the_wrapped_recognizer_once(fails):
+    agents = pytest.importorskip("livekit.agents")
+    from livekit.agents import stt
 
+    from tracekit.live.livekit import EndpointingSTT
 
-def livekit_wait_ms(detector, text):
-    """The wait that LiveKit chooses from the adapter's answers."""
-    chat = SimpleNamespace(items=[SimpleNamespace(type="message", role="user", text_content=text)])
-    is_sure = asyncio.run(detector.predict_end_of_turn(chat)) >= asyncio.run(detector.unlikely_threshold("en"))
-    return round(1000 * detector.turn_handling()["endpointing"]["min_delay" if is_sure else "max_delay"])
+    class Stream(stt.RecognizeStream):
+        async def _run(self):
+            usage, heard = stt.RecognitionUsage(audio_duration=1), [stt.SpeechData("en", "Book a")]
+            self._event_ch.send_nowait(stt.SpeechEvent(stt.SpeechEventType.RECOGNITION_USAGE, recognition_usage=usage))
+            self._event_ch.send_nowait(stt.SpeechEvent(stt.SpeechEventType.FINAL_TRANSCRIPT, alternatives=heard))
+            async for _ in self._input_ch:
+                pass
+            await asyncio.sleep(0.1)
+            if fails:
+                raise agents.APIError("down", retryable=False)
 
+    class Recognizer(stt.STT):
+        async def _recognize_impl(self, *_, **__):
+            raise NotImplementedError
 
-def test_livekit_keeps_to_the_budget_on_new_turns_and_is_no_slower_than_a_timer(trained_run):
-    adapter, cut_off, pauses_ms, waits_ms = TurnDetector(trained_run / "detector"), 0, [], []
-    for trace in conversations(700, seed=5)[400:]:
-        said = 0
-        for span, following in zip(trace.speech, [*trace.speech[1:], None], strict=True):
-            said += (span.end_ms - span.start_ms) // 300
-            wait_ms = livekit_wait_ms(adapter, " ".join(trace.final.split()[:said]))
-            if following:
-                pauses_ms.append(following.start_ms - span.end_ms)
-                cut_off += pauses_ms[-1] > wait_ms
-            else:
-                waits_ms.append(wait_ms)
-    assert cut_off <= 0.06 * len(pauses_ms)
-    assert sum(waits_ms) / len(waits_ms) <= 1.1 * sorted(pauses_ms)[-1 - cut_off]
+        def stream(self, *, language, conn_options):
+            return Stream(stt=self, conn_options=conn_options)
 
+    async def listen():
+        wrapper = EndpointingSTT(Recognizer(capabilities=stt.STTCapabilities(True, True)), endpointer_of(Punctuation()))
+        for name in ("metrics_collected", "error"):
+            wrapper.on(name, lambda _, name=name: emitted.append(name))
+        async with wrapper.stream() as stream:
+            stream.end_input()
+            with pytest.raises(agents.APIError) if fails else nullcontext():
+                async for event in stream:
+                    kinds.append(event.type.value)
 
-async def pipecat_turns(endpointer, script):
-    """Send the script through a real user aggregator. Returns the messages that reach the context."""
-    from pipecat.frames import frames
-    from pipecat.processors.aggregators.llm_context import LLMContext
-    from pipecat.processors.aggregators.llm_response_universal import LLMUserAggregator, LLMUserAggregatorParams
-    from pipecat.tests.utils import SleepFrame, run_test
-    from pipecat.turns.user_turn_strategies import UserTurnStrategies
-
-    from tracekit.live.pipecat import TurnStopStrategy
-
-    context, stopped_by = LLMContext([{"role": "assistant", "content": "Whom shall I call?"}]), []
-    strategy = TurnStopStrategy(endpointer, context)
-    aggregator = LLMUserAggregator(
-        context, params=LLMUserAggregatorParams(user_turn_strategies=UserTurnStrategies(stop=[strategy]))
-    )
-
-    @aggregator.event_handler("on_user_turn_stopped")
-    async def record(aggregator, by, message):
-        if by is strategy:
-            stopped_by.append(message.content)
-
-    def frame(step):
-        if isinstance(step, float):
-            return SleepFrame(step)
-        if step in ("start", "stop"):
-            return (
-                frames.VADUserStartedSpeakingFrame()
-                if step == "start"
-                else frames.VADUserStoppedSpeakingFrame(stop_secs=0.1)
-            )
-        return (frames.InterimTranscriptionFrame if step.endswith("~") else frames.TranscriptionFrame)(
-            step.rstrip("~"), "", ""
-        )
-
-    await run_test(
-        aggregator, frames_to_send=[frame(part) for step in script for part in (step, 0.03)], start_timeout=20
-    )
-    return stopped_by
-
-
-@pytest.mark.parametrize(
-    ("timeout_ms", "script", "turns"),
-    [
-        (LONG_MS, ["start", "call my~", 0.3, FINISHED, "stop", 1.5], [FINISHED]),
-        (LONG_MS, ["start", UNFINISHED, "stop", 1.0], []),
-        (LONG_MS, ["start", "call my sister please~", "stop", 0.7, FINISHED, 1.0], [FINISHED]),
-        (LONG_MS, ["start", UNFINISHED, "stop", 0.5, "start", "sister please", "stop", 1.5], ["call my sister please"]),
-        (600, ["start", UNFINISHED, "stop", 1.2, "start", UNFINISHED, "stop", 1.2], [UNFINISHED] * 2),
-    ],
-    ids=["sure", "unsure", "words still interim are not lost", "a pause is not cut off", "timeout"],
-)
-def test_pipecat_ends_turns_by_the_policy(load, timeout_ms, script, turns):
-    pytest.importorskip("pipecat")
-    assert asyncio.run(pipecat_turns(load(timeout_ms), script)) == turns
-
-
-def going_by(weights, bias):
-    """An Endpointer that weighs only these timing features. It waits 400 ms when it is sure, and else very long."""
-    modes = {"text": Mode(Policy.graded([(0.1, LONG_MS), (0.9, 400)]), Combiner(weights, bias))}
-    return Endpointer(Detector("timing", (WordCount("word-count"),), combines=True, modes=modes))
-
-
-@pytest.mark.parametrize(
-    ("weights", "bias", "script", "turns"),
-    [
-        ({"gaps_so_far": 20}, -5, ["start", "one", "stop", 0.8, "start", "two", "stop", 1.5], ["one two"]),
-        ({"gaps_so_far": -20}, 5, ["start", "one", "stop", 0.05, "start", "two", "stop", 1.0], []),
-    ],
-    ids=["a pause makes it sure", "a pause makes it unsure"],
-)
-def test_pipecat_gives_the_graded_policy_the_whole_turns_timing(weights, bias, script, turns):
-    pytest.importorskip("pipecat")
-    assert asyncio.run(pipecat_turns(going_by(weights, bias), script)) == turns
+    emitted, kinds = [], []
+    run_simulated(listen())
+    assert kinds == ["preflight_transcript", "final_transcript", "end_of_speech"]
+    assert emitted == ["metrics_collected"] + ["error"] * fails

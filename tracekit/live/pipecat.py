@@ -4,110 +4,117 @@ UserTurnStrategies(stop=[TurnStopStrategy("run/detector", context)])
 """
 
 import asyncio
-import math
-import time
 from typing import Any
 
 from tracekit.errors import missing_extra
+from tracekit.live.call import Call, as_endpointer
 from tracekit.live.endpointer import Endpointer
-from tracekit.text import join
+from tracekit.text import normalize
 from tracekit.util.files import PathLike
 
 try:
     from pipecat.frames import frames
+    from pipecat.turns import types
     from pipecat.turns.user_stop.base_user_turn_stop_strategy import BaseUserTurnStopStrategy
 except ImportError:
     raise missing_extra("The Pipecat strategy", "pipecat") from None
 
-TICK_S = 0.02
-
-
-def _now_ms() -> float:
-    return time.monotonic() * 1000
-
 
 class TurnStopStrategy(BaseUserTurnStopStrategy):
-    """Decides on partials and finals, by the detector's text policy.
+    """Ends the user's turn as `score` measured it, from the pipeline's audio, interims and finals.
 
-    Pipecat hands the language model only finals, so a turn whose last words are still interim is held
-    until they are final, and at most until the timeout. `context` is the pipeline's `LLMContext`.
+    Pipecat gives the language model only finals, so a turn that the detector has ended stays open until its last
+    words are final. Meanwhile the reply is started on the interim text, and it is used if the final says the same.
+
+    Args:
+        detector: A detector's folder, or an Endpointer whose models and settings to use.
+        context: The pipeline's `LLMContext`, for a detector that reads the agent's last line.
     """
 
     def __init__(self, detector: PathLike | Endpointer, context: Any = None) -> None:
         super().__init__()
-        loaded = detector if isinstance(detector, Endpointer) else Endpointer.load(detector)
-        self._endpointer = loaded.fork(wait_ms=0)  # So that `update` never blocks the event loop.
-        self._context = context
-        self._finals = self._interim = ""
-        self._speech: list[tuple[float, float]] = []  # The start and end of each finished stretch of this turn.
-        self._speaking_since_ms: float | None = None
-        self._watch: asyncio.Task[None] | None = None
+        self.wait_for_transcript = True  # Pipecat turns this off for a speech-to-speech model, which needs no text.
+        self._call = Call(as_endpointer(detector), lambda: context.get_messages() if context else ())
+        self._clock: asyncio.Task[None] | None = None
+        self._is_open = self._has_reported = False
+        self._speculated_on: str | None = None  # The normalised text that a reply has been started on.
 
     @property
     def decision_scheduled(self) -> bool:
-        return self._watch is not None
+        return self._call.is_in_turn and not self._has_reported
 
-    async def handle_user_turn_stopped(self) -> None:
-        self._finals = self._interim = ""
-        self._speech = []
-        await self._stop_watching()
+    async def setup(self, setup: Any) -> None:
+        await super().setup(setup)
+        self._clock = self.create_task(self._call.keep_time(self._act))
 
     async def cleanup(self) -> None:
-        await self._stop_watching()
+        if self._clock:
+            await self.cancel_task(self._clock)
+            self._clock = None
         await super().cleanup()
 
+    async def handle_user_turn_started(self) -> None:
+        self._is_open = True
+
+    async def handle_user_turn_stopped(self) -> None:
+        self._is_open = self._has_reported = False
+        self._call.next_turn()
+        await self._withdraw_speculation()
+
     async def process_frame(self, frame: Any) -> None:
-        # The voice detector reports a start only after `start_secs` of speech, and a stop after `stop_secs` of quiet.
-        now_ms = _now_ms()
-        if isinstance(frame, frames.VADUserStartedSpeakingFrame):
-            await self._stop_watching()
-            quiet_since_ms = self._speech[-1][1] if self._speech else -math.inf
-            self._speaking_since_ms = max(quiet_since_ms, now_ms - frame.start_secs * 1000)
-            self._reset()
-        elif isinstance(frame, frames.VADUserStoppedSpeakingFrame) and self._speaking_since_ms is not None:
-            self._watch_after(self._speaking_since_ms, max(self._speaking_since_ms, now_ms - frame.stop_secs * 1000))
-        elif isinstance(frame, frames.TranscriptionFrame | frames.InterimTranscriptionFrame):
-            if isinstance(frame, frames.TranscriptionFrame):
-                self._finals, self._interim = join(self._finals, frame.text), ""
-            else:
-                self._interim = frame.text
-            if self._speaking_since_ms is not None:
-                # The model then has this prefix cached by the time the speaker stops.
-                self._endpointer.update(now_ms, self._text, speaking=True)
-            elif self._watch is None and self._text:  # Words that the voice detector missed.
-                self._watch_after(now_ms, now_ms)
+        call = self._call
+        if isinstance(frame, frames.InputAudioRawFrame):
+            call.add_audio(frame.audio, frame.sample_rate, frame.num_channels)
+        elif isinstance(frame, frames.VADUserStartedSpeakingFrame):
+            call.report_speech_start(frame.start_secs * 1000)
+        elif isinstance(frame, frames.VADUserStoppedSpeakingFrame):
+            call.report_speech_end(frame.stop_secs * 1000)
+        elif isinstance(frame, frames.STTMetadataFrame):
+            call.transcript.stated_wait_ms = frame.ttfs_p99_latency * 1000
+        elif isinstance(frame, frames.InterimTranscriptionFrame):
+            call.add_interim(frame.text if self._is_open else "")
+        elif isinstance(frame, frames.TranscriptionFrame) and self._is_open:
+            call.add_final(frame.text, frame.finalized)
+        elif isinstance(frame, frames.TranscriptionFrame | frames.UserBackchannelFrame):
+            self._discard_segment()
+        elif isinstance(frame, frames.UserTurnResponseCancelFrame):
+            self._speculated_on = None
+            return
+        else:
+            return
+        await self._act()
 
-    @property
-    def _text(self) -> str:
-        return join(self._finals, self._interim)
+    def _discard_segment(self) -> None:
+        """Leave out a backchannel. The start strategies see each frame first, so words that open no turn are one."""
+        self._call.add_final("")
+        if not self._is_open and not self._call.is_speaking:
+            self._call.next_turn()
 
-    def _reset(self) -> None:
-        messages = [m for m in (self._context.get_messages() if self._context else ()) if isinstance(m, dict)]
-        self._endpointer.reset([m for m in messages if m["role"] == "assistant" and isinstance(m.get("content"), str)])
+    async def _act(self) -> None:
+        """Tell Pipecat what follows from the call's present state."""
+        call = self._call
+        if self._speculated_on and (call.is_speaking or self._speculated_on != normalize(call.transcript.text)):
+            await self._withdraw_speculation()
+        if not (call.is_over if self.wait_for_transcript else call.is_decided):
+            self._has_reported = False
+            if self._is_open and call.is_decided and call.transcript.interim:
+                await self._speculate(call.transcript.text)
+        elif not self._is_open:
+            call.next_turn()
+        elif not self._has_reported:
+            self._has_reported = True
+            is_confirmed = self._speculated_on == normalize(call.transcript.finals)
+            if is_confirmed:
+                self._speculated_on = None
+            await self._withdraw_speculation()
+            await self.report_user_turn_stopped(confirms_speculation=is_confirmed)
 
-    def _watch_after(self, start_ms: float, end_ms: float) -> None:
-        """Wait for the end of the turn in the silence after this stretch of speech.
+    async def _speculate(self, text: str) -> None:
+        if (normalized := normalize(text)) and self._speculated_on is None:
+            self._speculated_on = normalized
+            await self.start_user_turn_speculation(types.UserTurnSpeculation(text=text))
 
-        The policy weighs the turn's timing, and that is known only in hindsight. So the Endpointer is told the whole
-        turn again, with every start and stop at its true time.
-        """
-        self._speaking_since_ms = None
-        self._speech.append((start_ms, end_ms))
-        self._reset()
-        for began_ms, stopped_ms in self._speech:
-            self._endpointer.update(began_ms, None, speaking=True)
-            self._endpointer.update(stopped_ms, None, speaking=False)
-        self._watch = self.create_task(self._await_end(end_ms + self._endpointer.policy.timeout_ms))
-
-    async def _await_end(self, timeout_ms: float) -> None:
-        while not self._endpointer.update(_now_ms(), self._text, speaking=False).ended or (
-            self._interim.strip() and _now_ms() < timeout_ms
-        ):
-            await asyncio.sleep(TICK_S)
-        self._watch, self._speech = None, []
-        await self.report_user_turn_stopped()
-
-    async def _stop_watching(self) -> None:
-        watch, self._watch = self._watch, None
-        if watch:
-            await self.cancel_task(watch)
+    async def _withdraw_speculation(self) -> None:
+        if self._speculated_on is not None:
+            self._speculated_on = None
+            await self.cancel_user_turn_speculation()
