@@ -33,7 +33,8 @@ export function words(normalized) {
 }
 
 export function agentLine(context, prompt) {
-  const spoken = context.filter(({ role }) => !["user", "system"].includes(role.trim().toLowerCase()));
+  const skipped = ["user", "system", "tool", "function", "developer"];
+  const spoken = context.filter(({ role, content }) => content?.trim() && !skipped.includes(role.trim().toLowerCase()));
   return /\{(agent|context)\}/.test(prompt) ? singleSpaced(spoken.at(-1)?.content ?? "") : "";
 }
 
