@@ -56,7 +56,8 @@ def without_echo(call: RecordedCall) -> list[Span]:
 
     Echo lies within the agent's speech, gets no words, and is too faint for the app's own voice detector.
     """
-    speech, changes_ms, echo = call.speech, _changes_ms(call.updates), set()
+    speech, changes_ms = call.speech, _changes_ms(call.updates)
+    echo: set[Span] = set()
     for start_ms, end_ms in call.agent_speech:
         first = bisect_left(speech, start_ms, key=lambda span: span.start_ms)
         last = bisect_right(speech, end_ms + ECHO_MS, key=lambda span: span.end_ms)

@@ -9,9 +9,9 @@ if TYPE_CHECKING:
     from tracekit.live.recording.recorder import Call
 
 
-def record(session: Any, call: "Call") -> None:
-    """Report the events and the sound of `session` to `call`, and close it when the session closes."""
-    listener = _Listener(session, call)
+def record(agent: Any, call: "Call") -> None:
+    """Report the events and the sound of `agent`, an `AgentSession`, to `call`, and close it with the session."""
+    listener = _Listener(agent, call)
     handlers = {
         "user_input_transcribed": listener.on_transcript,
         "user_state_changed": listener.on_user_state,
@@ -20,7 +20,7 @@ def record(session: Any, call: "Call") -> None:
         "close": lambda _: call.close(),
     }
     for name, handler in handlers.items():
-        session.on(name, partial(listener.handle, handler))
+        agent.on(name, partial(listener.handle, handler))
     listener.follow_input()
 
 

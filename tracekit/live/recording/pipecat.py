@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 SOURCE_GONE_S = 1  # Sound from another source is taken once the first has sent none for this long.
 
 
-def record(worker: Any, call: "Call") -> None:
-    """Report the frames of a `PipelineWorker` to `call`, and close it when the worker ends."""
-    worker.add_observer(_Observer(call))
+def record(agent: Any, call: "Call") -> None:
+    """Report the frames of `agent`, a `PipelineWorker`, to `call`, and close it when the worker ends."""
+    agent.add_observer(_Observer(call))
 
 
 def _ago_ms(frame: Any, waited_s: float) -> float:

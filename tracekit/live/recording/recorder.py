@@ -98,7 +98,7 @@ class Call:
 
         `language` is the one that the recognizer heard, if it says.
         """
-        self._event("final", text=text, **({"language": language} if language else {}))
+        self._event("final", text=text, language=language)
 
     def speaking(self, is_speaking: bool, *, ago_ms: float = 0) -> None:
         """The app's voice detector says that the user began or stopped speaking. Not needed with `feed`.
@@ -120,7 +120,7 @@ class Call:
         with self.guard():
             is_bytes = isinstance(samples, bytes | bytearray) or getattr(samples, "format", None) == "B"
             copy = bytes(samples) if is_bytes else np.array(samples)  # The app may fill its buffer again.
-            self._send(Sound(time.monotonic(), copy, sample_rate, channels), memoryview(copy).nbytes)
+            self._send(Sound(time.monotonic(), copy, sample_rate, channels), len(copy) if isinstance(copy, bytes) else copy.nbytes)
 
     def turn_ended(self) -> None:
         """The app has decided that the user's turn is over. `import` checks this against what the user did next."""
