@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tracekit import Endpointer
+from agent_voice import give_livekit_voice, livekit_model, pipecat_voice
+from tracekit import Endpointer, Recorder
 
 PIECE_MS = 20
 
@@ -36,6 +37,8 @@ class Playback:
     events: list[Event]
     rate: int = 16_000
     agent_line: str = "How can I help?"
+    reply: str = ""  # If given, the agent says this aloud after each turn.
+    recorder: Recorder | None = None
     turns: list[Turn] = field(default_factory=list)
     _began: float = 0.0
 
@@ -57,21 +60,26 @@ class Playback:
 
 
 async def through_pipecat(
-    endpointer: Endpointer, playback: Playback, start: list | None = None, passes_audio: bool = True
+    endpointer: Endpointer | int, playback: Playback, start: list | None = None, passes_audio: bool = True
 ) -> list:
     """Returns the frames that left the user aggregator. Without `passes_audio`, the events must tell of the speech."""
     from pipecat.audio.vad.silero import SileroVADAnalyzer
     from pipecat.frames import frames
+    from pipecat.pipeline.pipeline import Pipeline
     from pipecat.pipeline.worker import PipelineParams
     from pipecat.processors.aggregators.llm_context import LLMContext
     from pipecat.processors.aggregators.llm_response_universal import LLMUserAggregator, LLMUserAggregatorParams
     from pipecat.tests.utils import SleepFrame, run_test
+    from pipecat.turns.user_stop import SpeechTimeoutUserTurnStopStrategy
     from pipecat.turns.user_turn_strategies import UserTurnStrategies
 
     from tracekit.live.pipecat import TurnStopStrategy
 
     context = LLMContext()
-    strategy = TurnStopStrategy(endpointer, context)
+    if isinstance(endpointer, int):  # The timer starts when the voice detector has waited its own 200 ms.
+        strategy = SpeechTimeoutUserTurnStopStrategy(user_speech_timeout=(endpointer - 200) / 1000)
+    else:
+        strategy = TurnStopStrategy(endpointer, context)
     parameters = LLMUserAggregatorParams(
         user_turn_strategies=UserTurnStrategies(start=start, stop=[strategy]),
         vad_analyzer=SileroVADAnalyzer() if passes_audio else None,
@@ -85,6 +93,8 @@ async def through_pipecat(
             playback.note_turn(message.content)
 
     def sent() -> Iterator[Any]:
+        if playback.recorder:
+            playback.recorder.attach(aggregator.pipeline_worker)
         kinds = {"interim": frames.InterimTranscriptionFrame, "final": frames.TranscriptionFrame}
         for seconds, pcm, events in playback.pieces():
             yield SleepFrame(seconds)
@@ -93,11 +103,12 @@ async def through_pipecat(
             yield from (kinds[kind](text, "", "") if isinstance(kind, str) else kind for _, kind, text in events)
 
     rate = PipelineParams(audio_in_sample_rate=playback.rate)
-    downstream, _ = await run_test(aggregator, frames_to_send=sent(), pipeline_params=rate, start_timeout=60)
+    agent = Pipeline([aggregator, *pipecat_voice(playback.reply)]) if playback.reply else aggregator
+    downstream, _ = await run_test(agent, frames_to_send=sent(), pipeline_params=rate, start_timeout=60)
     return downstream
 
 
-async def through_livekit(endpointer: Endpointer, playback: Playback, **session_options: Any) -> None:
+async def through_livekit(endpointer: Endpointer | int, playback: Playback, **session_options: Any) -> None:
     """`session_options` go to the `AgentSession`."""
     from livekit import agents, rtc
     from livekit.agents import inference, stt
@@ -140,18 +151,30 @@ async def through_livekit(endpointer: Endpointer, playback: Playback, **session_
             if not is_over.is_set():
                 playback.note_turn(new_message.text_content)
 
-    recognizer = EndpointingSTT(Recognizer(capabilities=stt.STTCapabilities(True, True)), endpointer)
+    recognizer, agent = Recognizer(capabilities=stt.STTCapabilities(True, True)), Agent(instructions="")
+    if isinstance(endpointer, int):
+        turn_handling = {"turn_detection": "vad", "endpointing": {"min_delay": endpointer / 1000}}
+    else:
+        recognizer = EndpointingSTT(recognizer, endpointer)
+        turn_handling = recognizer.turn_handling()
+    if playback.reply:
+        session_options |= {"llm": livekit_model(), "aec_warmup_duration": 0}
     # Both of these keep LiveKit on this machine: its adaptive interruption model is a hosted service.
-    vad, turn_handling = inference.VAD(model="silero"), recognizer.turn_handling() | {"interruption": {"mode": "vad"}}
+    vad, turn_handling = inference.VAD(model="silero"), turn_handling | {"interruption": {"mode": "vad"}}
     session = agents.AgentSession(stt=recognizer, vad=vad, turn_handling=turn_handling, **session_options)
+    if playback.recorder:
+        playback.recorder.attach(session)
     session.input.audio = Microphone(label="playback")
-    await session.start(Agent(instructions=""))
+    await session.start(agent)
     try:
         await session.say(playback.agent_line)
+        if playback.reply:
+            give_livekit_voice(session, agent, playback.reply)
         has_started.set()
         await is_over.wait()
     finally:
         await session.aclose()
 
 
+# Each takes an Endpointer, or the wait in milliseconds of the framework's own silence timer.
 PLAYERS = {"pipecat": through_pipecat, "livekit": through_livekit}

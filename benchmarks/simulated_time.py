@@ -2,8 +2,11 @@
 
 import asyncio
 import selectors
+import time
 from collections.abc import Callable, Coroutine
+from contextlib import ExitStack, suppress
 from typing import Any
+from unittest.mock import patch
 
 
 class _SkippingSelector(selectors.DefaultSelector):
@@ -40,3 +43,32 @@ def run_simulated(main: Coroutine) -> Any:
     """As `asyncio.run`."""
     with asyncio.Runner(loop_factory=_SimulatedLoop) as runner:
         return runner.run(main)
+
+
+def _stamp_pipecat_frames(patches: ExitStack) -> None:
+    """These frames keep the `time.time` that there was when Pipecat was imported."""
+    from pipecat.frames import frames
+
+    def stamp(frame: Any) -> None:
+        frames.SystemFrame.__post_init__(frame)
+        frame.timestamp = time.time()
+
+    for kind in (frames.VADUserStartedSpeakingFrame, frames.VADUserStoppedSpeakingFrame):
+        patches.enter_context(patch.object(kind, "__post_init__", stamp))
+
+
+async def on_loop_time(main: Coroutine) -> Any:
+    """Await `main` on a simulated loop while the `time` module follows it, as the frameworks' own timers need."""
+    loop_time = asyncio.get_running_loop().time
+    monotonic_s, unix_s = time.monotonic() - loop_time(), time.time() - loop_time()
+    clocks = {
+        "monotonic": lambda: monotonic_s + loop_time(),
+        "monotonic_ns": lambda: round((monotonic_s + loop_time()) * 1e9),
+        "perf_counter": lambda: monotonic_s + loop_time(),
+        "time": lambda: unix_s + loop_time(),
+    }
+    with ExitStack() as patches:
+        with suppress(ImportError):
+            _stamp_pipecat_frames(patches)
+        patches.enter_context(patch.multiple(time, **clocks))
+        return await main

@@ -120,7 +120,8 @@ class Call:
         with self.guard():
             is_bytes = isinstance(samples, bytes | bytearray) or getattr(samples, "format", None) == "B"
             copy = bytes(samples) if is_bytes else np.array(samples)  # The app may fill its buffer again.
-            self._send(Sound(time.monotonic(), copy, sample_rate, channels), len(copy) if isinstance(copy, bytes) else copy.nbytes)
+            size = len(copy) if isinstance(copy, bytes) else copy.nbytes
+            self._send(Sound(time.monotonic(), copy, sample_rate, channels), size)
 
     def turn_ended(self) -> None:
         """The app has decided that the user's turn is over. `import` checks this against what the user did next."""
