@@ -134,9 +134,14 @@ class Trace:
         return not self.is_silent and self.set_aside is None
 
     @property
+    def stored_speech(self) -> tuple[Span, ...] | None:
+        """The spans as they were recorded, blips included. They identify the turn whether or not it was repaired."""
+        return tuple(sorted((*(self.speech or ()), *self.blips))) if self.blips else self.speech
+
+    @property
     def has_sound(self) -> bool:
         """Whether the turn was stored with speech. Such turns are split, so that the checks never move a turn."""
-        return not self.is_silent or bool(self.blips)
+        return self.stored_speech != ()
 
     @property
     def has_end(self) -> bool:

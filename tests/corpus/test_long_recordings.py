@@ -1,3 +1,4 @@
+import logging
 import shutil
 import tracemalloc
 
@@ -157,6 +158,19 @@ def test_the_real_call_gives_the_callers_turns_with_their_pauses(tmp_path, data,
         assert found[1].context[-1] == ("assistant", "which card would you like to replace")
 
 
-def test_the_real_dictation_is_one_turn(data):
+def test_a_long_recording_is_named_before_it_is_replayed_whole(tmp_path, caplog):
+    caplog.set_level(logging.INFO, "tracekit")
+    dictation(tmp_path / "memos/long.wav", [3, 4] * 5, gap_s=0.2)
+    dictation(tmp_path / "memos/short.wav", [3], gap_s=0.2)
+    replay("memos", step_ms=5000)
+    notice, start = caplog.messages[:2]
+    assert "'long' is longer than 30 s" in notice and "--split-at-ms" in notice and start.startswith("Replaying")
+    caplog.clear()
+    replay("memos", step_ms=5000, one_turn=True, run="meant")
+    assert "--split-at-ms" not in caplog.text
+
+
+def test_the_real_dictation_is_one_turn(data, caplog):
     replay(data / "long/dictation.mp3", step_ms=5000)
+    assert "--split-at-ms 600" in caplog.text
     assert traces("run")["dictation"].speech_end_ms > 240_000

@@ -41,6 +41,13 @@ def test_the_agents_echo_is_no_turn(tmp_path, cases):
     assert [message.role for message in second.context] == ["assistant"]
 
 
+def test_the_report_plays_a_cut_turn_that_was_repaired(tmp_path, cases):
+    tracekit.replay(cases / "hum-after-turn.flac", run=tmp_path, split_at_ms=2000, recognizer="whisper-fast", workers=1)
+    assert traces(tmp_path)["hum-after-turn"].blips
+    tracekit.score("word-count", run=tmp_path)
+    assert tracekit.report(run=tmp_path).attrs["summary"]["recordings"] == 1
+
+
 def call(echo_db, delay_ms, user_db=0):
     """The user, the agent, and the user again, who starts a second before the agent has finished."""
     user, agent, answer = speech(4), speech(3), speech(14)

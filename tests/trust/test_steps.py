@@ -9,6 +9,7 @@ import pytest
 import tracekit
 from made_up import conversations, oracle, write_run
 from tracekit import Run, TracekitError
+from tracekit.scoring.seen_turns import TurnKeys
 from tracekit.traces import Span
 
 CASES = Path(__file__).with_name("cases")
@@ -63,6 +64,19 @@ def test_show_lists_them_and_the_commands_take_the_flag(run, cli):
     printed = cli("show").stdout
     assert "Set aside: 3 turns" in printed and "t000002" in printed and "t000004" in printed
     assert cli("label", "--keep-untrusted", "--json").json["set_aside"] == {}
+
+
+def test_a_repaired_turn_is_still_known_to_a_detector_that_saw_it(run):
+    recorded, repaired = (Run(run, keep_untrusted=keep).traces()[3:5] for keep in (True, False))
+    assert TurnKeys(repaired).transcripts == TurnKeys(recorded).transcripts and repaired != recorded
+
+
+def test_the_verdict_on_a_dictation_says_how_it_was_cut(tmp_path):
+    cut = {"recording": "memo", "cut_by": "--split-at-ms 900"}
+    write_run(tmp_path, [replace(trace, speaker=None, dialogue="memo", extra=cut) for trace in conversations(20)])
+    verdict = summary(tracekit.score, oracle, run=tmp_path, current="timer,timeout_ms=1000")["verdict"]
+    assert "from one recording" in verdict and "cut at silences of 900 ms" in verdict
+    assert "cut at silences" in " ".join(summary(tracekit.tune, "word-count", run=tmp_path, model_ms=0)["notices"])
 
 
 def test_tune_counts_them(run):

@@ -34,7 +34,7 @@ class AudioCheck:
         """Raise if `clip`, the audio of `trace`, is missing or has changed."""
 
         def matches(other_side: Clip | None = None) -> bool:
-            given = product([None, trace.language, *self._hidden_languages], [None, trace.speech])
+            given = product([None, trace.language, *self._hidden_languages], [None, trace.stored_speech])
             turns = (Turn(trace.id, clip, language, speech=speech, other_side=other_side) for language, speech in given)
             return any(self._digests.of(turn) == trace.input_digest for turn in turns)
 

@@ -1,11 +1,15 @@
 """A run's turns as scoring and tuning see them, and one detector's answers on them."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from tracekit.corpus.cutting import Cutting
+from tracekit.corpus.one_turn_checks import LONG_RECORDING_MS
+from tracekit.defaults import LONGEST_PAUSE_MS
 from tracekit.detectors.detector import AppConditions, Detector, Mode
 from tracekit.errors import TracekitError, require_choice
 from tracekit.labelling.partials import require_view
@@ -75,6 +79,19 @@ class Evaluation:
         self.grouped_by = "speaker" if by_speaker else "turn" if self.splits.by == "none" else self.splits.by
         names = [f"speaker {t.speaker}" if by_speaker and t.speaker else self.splits.group[t.id] for t in spoken]
         self.group = np.unique(names, return_inverse=True)[1]
+
+    @cached_property
+    def cut_warning(self) -> str | None:
+        """If most turns were cut from long recordings at a silence, a sentence on the pauses that this hides."""
+        methods = Counter(trace.extra.get("cut_by", "") for trace in self.timeline.traces)
+        method, count = methods.most_common(1)[0]
+        silence_ms = Cutting.from_method(method).split_at_ms
+        if silence_ms is None or silence_ms >= LONGEST_PAUSE_MS or 2 * count < methods.total():
+            return None
+        return (
+            f"The turns were cut at silences of {silence_ms:,} ms, so longer pauses count as ends: a wait of that "
+            "length cuts nobody off here, but may in your app."
+        )
 
     def counted_turns(self, detectors: Sequence["DetectorOnRun"], split: str | None) -> tuple[str, np.ndarray]:
         """The split that the counts cover, and its turns. By default they are new to every detector."""
@@ -189,7 +206,10 @@ class DetectorOnRun:
         if not self.timeline.knows_pauses.any():
             return "these traces have no speech times, so cut-offs cannot be measured."
         if self.evaluation.splits.by == "none":
-            return "under 10 turns are too few to tune on."
+            is_long = (self.timeline.speech_end_ms > LONG_RECORDING_MS).any()
+            return "under 10 turns are too few to tune on." + " Cut long recordings with replay --split-at-ms." * int(
+                is_long
+            )
         if not self.timeline.count_pauses(self._all):
             return f"these turns have no pauses, and a reliable policy takes at least {FEWEST_PAUSES}."
         if not can_tune(self.tuning_observations):

@@ -125,7 +125,10 @@ class Questions:
     def held_out_keys(self, member: Member) -> np.ndarray:
         """The keys of a member's held-out answers: a digest of the turn, plus the question's number in the turn."""
         turn = self.times(member)[0]
-        heard = self._audio_keys if member.input == "audio" else [self.timeline.view] * len(self.timeline.traces)
+        heard: list[object] = [self.timeline.view] * len(self.timeline.traces)
+        if member.input == "audio":  # Without its blips a turn has other silences, and so other questions.
+            turns = zip(self._audio_keys, self.timeline.traces, strict=True)
+            heard = [(audio, trace.blips) if trace.blips else audio for audio, trace in turns]
         of_turn = input_keys(zip(self.turn_keys.transcripts, heard, strict=True))
         return of_turn[turn] + (np.arange(len(turn)) - np.searchsorted(turn, turn))
 

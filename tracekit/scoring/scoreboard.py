@@ -58,7 +58,9 @@ class Scoreboard:
             if not each.why_not_tunable
         }
         is_one_speaker = len(evaluation.speakers) == 1 and None not in evaluation.speakers
-        self._sample = Sample(evaluation.grouped_by, is_one_speaker)
+        recordings = {trace.extra.get("recording") for trace in evaluation.timeline.traces}
+        is_one_recording = evaluation.speakers == {None} and len(recordings) == 1 and None not in recordings
+        self._sample = Sample(evaluation.grouped_by, is_one_speaker, is_one_recording, evaluation.cut_warning)
         spans = eot_bench.find_spans(evaluation.timeline, self.turns)
         self.results = {name: self._metrics(name, spans) for name in on_run}
 

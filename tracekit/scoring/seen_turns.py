@@ -45,7 +45,7 @@ class TurnKeys:
     @cached_property
     def transcripts(self) -> list[str]:
         """For each turn, a digest of its partials, final and speech."""
-        return [digest([partial[:2] for partial in t.partials], t.final, t.speech) for t in self.traces]
+        return [digest([partial[:2] for partial in t.partials], t.final, t.stored_speech) for t in self.traces]
 
     @cached_property
     def stored(self) -> set[str]:
@@ -64,7 +64,7 @@ class TurnKeys:
         yield digest(trace.id, trace.final)
         if recording := self.recordings[turn]:
             # Version 1 cards hold `input_digest`, which also covers what the corpus said of the turn back then.
-            for language, speech in product({None, trace.language}, {None, trace.speech}):
+            for language, speech in product({None, trace.language}, {None, trace.stored_speech}):
                 yield _audio_key(trace, recording, language, speech)
         is_new_speaker = bool(seen_speakers and trace.speaker) and seen_speakers.isdisjoint(self.speakers[turn])
         if not (recording or is_new_speaker) or _is_distinctive(normalize(trace.final)):

@@ -17,6 +17,8 @@ class Sample:
 
     grouped_by: str  # "speaker", "dialogue" or "turn".
     is_one_speaker: bool
+    is_one_recording: bool  # No speaker is named, and all turns were cut from the same recording.
+    cut_warning: str | None  # Says that long pauses were taken for ends.
 
 
 def share(value: float) -> str:
@@ -84,7 +86,10 @@ def _basis(tuned: TunedMetrics, sample: Sample, is_out_of_fold: bool) -> str:
     whose = f" of {groups:,} {sample.grouped_by}s" if groups > 1 and sample.grouped_by != "turn" else ""
     how = "These are out-of-fold figures from training, on" if is_out_of_fold else "Measured on"
     alone = " All turns are one speaker's, so the result is for that speaker." if sample.is_one_speaker else ""
-    return f"{how} {tuned.metrics.pauses:,} pauses{whose}; ranges are 95% intervals.{alone}"
+    if sample.is_one_recording:
+        alone = " All turns are from one recording, so the result is for whoever speaks in it."
+    cut = f" {sample.cut_warning}" if sample.cut_warning else ""
+    return f"{how} {tuned.metrics.pauses:,} pauses{whose}; ranges are 95% intervals.{alone}{cut}"
 
 
 class Verdict:

@@ -89,6 +89,7 @@ def tune_detector(evaluation: Evaluation, detector: Detector, budget: float, by_
         covered = np.bincount(given.steps.turn, minlength=len(turns)) > 0
         out_of_fold[inputs] = Measured(on_run, modes[inputs].policy, endings, covered).metrics()
     notices = _notices(tuned, timeline.count_pauses(turns), by_language)
+    notices += filter(None, [evaluation.cut_warning])
     if unusable := int((~on_run.held_out_turns & (evaluation.side != "test")).sum()):
         notices.append(
             f"{unusable:,} turns were left out, as the detector has no held-out answers for these training turns."
