@@ -21,14 +21,14 @@ def spoiled(trace):
 
 def score_with(folder, traces, changed_ids):
     run = write_run(folder, [spoiled(trace) if trace.id in changed_ids else trace for trace in traces])
-    detectors = tracekit.score([oracle, FUSION], run=run).attrs["summary"]["detectors"]
+    detectors = tracekit.score([oracle, FUSION], run=run, keep_untrusted=True).attrs["summary"]["detectors"]
     return run, detectors
 
 
 def learned(run, detectors):
     """The shown policies, the best thresholds, and what `tune` saves of the fusion."""
     policies = {name: [each["policy"] for each in result["budgets"].values()] for name, result in detectors.items()}
-    modes = tracekit.tune(FUSION, run=run, output=run / "fusion").attrs["summary"]["modes"]
+    modes = tracekit.tune(FUSION, run=run, output=run / "fusion", keep_untrusted=True).attrs["summary"]["modes"]
     thresholds = [result["most_right"]["threshold"] for result in detectors.values()]
     return policies | {"thresholds": thresholds, "combiner": modes["text"]["combiner"]}
 

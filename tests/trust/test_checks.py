@@ -120,6 +120,7 @@ def test_words_that_disagree_with_the_speech(reason, trace):
         ),
         turn("holds back", {1500: "Turn", 1800: "Turn off", 2700: MORE[:23], 3600: MORE[:23]}, MORE, [(300, 2700)]),
         turn("falls behind", {600: "Turn", 2700: MORE[:19], 3300: MORE[:26], 4200: MORE}, MORE, [(300, 2700)], **HEARD),
+        turn("fast, last word held", {500: "Turn", 1500: MORE[:-5], 2400: MORE[:-5]}, MORE, [(300, 1600)], **HEARD),
         turn("final only", {}, MORE, [(300, 1200), (1900, 2700)], **HEARD),
     ],
     ids=lambda trace: trace.id,

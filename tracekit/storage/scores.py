@@ -89,6 +89,11 @@ def save_scores(run: Run, summary: Mapping[str, Any], tables: ScoreTables, keeps
             write_parquet(table, draft / f"{name}.parquet", header)
 
 
+def _left_out(summary: Mapping[str, Any]) -> tuple[object, ...]:
+    """What the checks of turns took from a score. Two scores of the same traces that agree in it had the same turns."""
+    return summary.get("set_aside", {}), summary.get("repaired", 0), summary.get("no_speech", 0)
+
+
 def _with_earlier(run: Run, summary: Mapping[str, Any], tables: ScoreTables) -> tuple[Mapping[str, Any], ScoreTables]:
     try:
         earlier = StoredScores(run)
@@ -98,7 +103,7 @@ def _with_earlier(run: Run, summary: Mapping[str, Any], tables: ScoreTables) -> 
             for name, result in earlier.summary["detectors"].items()
             if not result["is_baseline"] and name not in summary["detectors"]
         }
-        if not kept or earlier.has_old_distance or earlier.checks_version != run.checks_version:
+        if not kept or earlier.has_old_distance or _left_out(earlier.summary) != _left_out(summary):
             return summary, tables
         rows = [earlier.table(name).filter(pc.field("detector").isin(list(kept))) for name in ScoreTables._fields]
     except TracekitError:  # There is no earlier score, or it no longer describes this run.

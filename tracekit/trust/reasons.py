@@ -131,7 +131,7 @@ def _too_many_words(trace: Trace, transcript: Transcript, end_ms: int) -> str | 
         # A lag can grow during a turn, so late words alone prove nothing. There must also be too many for the speech.
         if _final_adds_phrase(transcript, caught_up) and (pace > FAST_SPEECH or not transcript.may_lag):
             return "speech_after_end"
-        if trace.audio and pace > FAST_SPEECH:
+        if trace.audio and pace > FAST_SPEECH and len(last) > len(caught_up):
             return "speech_after_end"
     return "speech_after_end" if trace.audio and pace > IMPOSSIBLE_SPEECH and count_words(late) > 1 else None
 
