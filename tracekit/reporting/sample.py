@@ -1,6 +1,7 @@
 """Recognise the packaged sample, whose speech is synthetic, so that no report passes it off as real."""
 
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,5 +14,7 @@ def is_packaged_sample(traces: Sequence[Trace]) -> bool:
     folder = sample_folder()
     rows = map(json.loads, (folder / "metadata.jsonl").read_text(encoding="utf-8").splitlines())
     known = {(Path(row["file_name"]).name, row["text"]) for row in rows}
-    recordings = ((Path(trace.audio.path), trace.reference) for trace in traces if trace.audio)
-    return 2 * sum(folder in path.parents or (path.name, text) in known for path, text in recordings) > len(traces)
+    inside = f"{folder}{os.sep}"
+    recordings = ((trace.audio.path, trace.reference) for trace in traces if trace.audio)
+    found = sum(path.startswith(inside) or (os.path.basename(path), text) in known for path, text in recordings)
+    return 2 * found > len(traces)

@@ -77,14 +77,14 @@ def _zoom(axes: Axes, summary: Mapping[str, Any]) -> None:
     budget, current = summary["settings"].get("budget", defaults.BUDGET), summary.get("current") or {}
     right = min(1, max(NARROWEST_CUTOFF_RANGE, 2 * budget, 1.25 * (current.get("cutoff_rate") or 0)))
     # Sparing the last few pauses takes very long waits. They may leave the plot, so that the rest stays apart.
-    waits_ms = [np.interp(budget / 2, *line.get_data()) for line in axes.lines]
+    waits_ms = [float(np.interp(budget / 2, *np.transpose(line.get_xydata()))) for line in axes.lines]
     top = 1.15 * max(*waits_ms, current.get("latency_ms") or 0, 1)
     axes.set(xlim=(-0.02 * right, right), ylim=(0, top))
     axes.axvspan(-1, budget, color=COLOUR["accent"], alpha=0.07, linewidth=0)
-    beside = {"xytext": (4, 4), "textcoords": "offset points", "color": COLOUR["ink"], "size": 9}
+    beside: dict[str, Any] = {"xytext": (4, 4), "textcoords": "offset points", "color": COLOUR["ink"], "size": 9}
     axes.axvline(budget, color=COLOUR["muted"], linewidth=1)
     axes.annotate(f"{share(budget)} budget", (budget, 0), **beside)
-    if None not in (point := (current.get("cutoff_rate"), current.get("latency_ms"))):
+    if current and None not in (point := (current["cutoff_rate"], current["latency_ms"])):
         axes.plot(*point, "D", color=COLOUR["ink"], markersize=5)
         axes.annotate("your set-up", point, **beside)
 
