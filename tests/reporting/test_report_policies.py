@@ -15,6 +15,7 @@ from made_up import conversations, write_run
 from report_runs import COUNTS, PLUGIN, embedded, import_untimed, plain_turns, spoken
 from tracekit import plots
 from tracekit.cli import build_app
+from tracekit.traces import Span
 
 # In `scores-1`, release 0.1.0 scored PLUGIN on `plain_turns(80)`. Unlike `v1`, it has budgets. Never regenerate it.
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -99,6 +100,19 @@ def test_commands_of_the_second_detector_the_current_set_up_and_a_baseline(tmp_p
         ("timer", "10% budget"),
     ]:
         assert_reproduced(titled(pages[name], title), run, capsys)
+
+
+@pytest.mark.parametrize("keep_untrusted", [False, True])
+def test_page_says_how_many_turns_were_set_aside_and_why(tmp_path, capsys, keep_untrusted):
+    # speech  ######..........######     The second sound brings no word.
+    hum = replace(spoken("hum", "turn off the lights"), speech=(Span(0, 1200), Span(2500, 3200)))
+    run = write_run(tmp_path / "run", [*plain_turns(12), hum])
+    tracekit.score("word-count", run=run, keep_untrusted=keep_untrusted)
+    policies, text = reported(run)
+    said = [words in text for words in ("1 of them cannot be trusted", "1 where the last sound added no word")]
+    assert said == [not keep_untrusted] * 2
+    assert len(embedded(run / "report.html", "data")["turns"]) == 12 + keep_untrusted
+    assert_reproduced(titled(policies, "As scored"), run, capsys)
 
 
 def test_saved_detector_with_a_policy_for_each_language(tmp_path, capsys):

@@ -95,6 +95,7 @@ def page_html(
         name=score.run.folder.resolve().name,
         recognizer=score.run.header()["recognizer"],
         all_turns=len(traces),
+        set_aside=len(traces) - len(trusted),
         speakers=len({trace.speaker for trace in traces} - {None}),
         listed_turns=len(score.traces),
         summary=summary,

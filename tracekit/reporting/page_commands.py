@@ -14,7 +14,7 @@ from tracekit.storage.splits import run_splits
 
 # The defaults of these come from the detector, so even a zero is spelled out.
 ALWAYS_GIVEN = ("view", "asr_latency_ms", "poll_ms")
-GIVEN_IF_SET = ("inputs", "model_ms", "recipe", "prompt", "answers", "keep_punctuation", "keep_untrusted")
+GIVEN_IF_SET = ("inputs", "model_ms", "recipe", "prompt", "answers", "keep_punctuation")
 
 
 def _flag(name: str, value: Any) -> str:
@@ -63,6 +63,8 @@ class DetectorCommands:
             self._turns.append(_flag("within", settings["within"]))
         self._conditions = [_flag(name, settings[name]) for name in ALWAYS_GIVEN]
         self._conditions += [_flag(name, settings[name]) for name in GIVEN_IF_SET if settings.get(name) is not None]
+        if not detector.score.run.checks_version:  # Also true of a score from before turns were checked.
+            self._conditions.append("--keep-untrusted")
 
     def _command(self, name: str, detectors: Sequence[str], *flags: str) -> str:
         named = (f"--detector {path_argument(detector)}" for detector in detectors)

@@ -18,8 +18,8 @@ HINDSIGHT_CUTOFF_RATES = (0.0, 0.02, 0.05, 0.1, 0.2)
 UNGATED_THRESHOLDS = 5
 NEW_TURNS = "turns that the detector was not trained on"
 BY_FOLDS = (
-    "Each turn was ended by a policy that was tuned in the same way without its fold of speakers, so its wait can "
-    "differ a little."
+    "Each turn was ended by a policy that was tuned in the same way without its fold of speakers, so the figures "
+    "can differ from those of this very policy."
 )
 
 

@@ -156,7 +156,9 @@ def recommend(score: LastScore) -> Recommendation:
     if is_sample := is_packaged_sample(score.all_traces):
         next_step = NextStep("Try it on your own recordings", "tracekit replay path/to/recordings --run my-run")
     elif not is_tuned_by_folds(detector.result):
-        next_step = NextStep("Score again", DetectorCommands(detector).for_saved())
+        next_step = NextStep(
+            "Score again", command_on(score.run, "score", f"--detector {path_argument(detector.name)}")
+        )
     else:
         next_step = _to_ship(best) if best and wins else _to_improve(score)
     return Recommendation(detector, _headline(detector, best, rival), contenders, next_step, is_sample)
