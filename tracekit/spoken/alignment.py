@@ -32,7 +32,9 @@ class Lag(NamedTuple):
 def _parts_of_compounds(tokens: Tokens, other: Tokens) -> Iterator[tuple[str, Tokens]]:
     """Each of the tokens that `other` writes as several, with those parts."""
     letters, index_at = "".join(other), None
-    for token in [token for token in tokens if token in letters and len(token) > 1]:
+    for token in tokens:
+        if token not in letters or len(token) == 1 or letters.count(token) == other.count(token):
+            continue
         start = letters.find(token)
         while start >= 0:
             index_at = index_at or {offset: i for i, offset in enumerate(accumulate(map(len, other), initial=0))}
@@ -73,8 +75,7 @@ def _count_differences(said: Tokens, final: Tokens) -> Lag:
     for tag, start, end, final_start, final_end in Levenshtein.opcodes(said, final).as_list():
         if tag == "equal":
             continue
-        between = final[runs[-1][3] : final_start + 1] if runs else ()
-        if runs and (runs[-1][3] == final_start or all(isinstance(token, Joined) for token in between)):
+        if runs and (runs[-1][3] == final_start or set(map(type, final[runs[-1][3] : final_start + 1])) == {Joined}):
             runs[-1][1::2] = end, final_end  # This run and the last one are neighbours, or lie in one word.
         else:
             runs.append([start, end, final_start, final_end])

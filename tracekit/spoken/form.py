@@ -2,7 +2,6 @@
 
 import re
 from functools import cache, lru_cache
-from itertools import chain
 
 import regex
 
@@ -75,7 +74,7 @@ class _Reader(dict[str, tuple[str, ...]]):
         return as_words(split_number_word(word, self._numbers) or [word])
 
     def read(self, text: str) -> list[str]:
-        tokens = list(chain.from_iterable(map(self.__getitem__, text.split())))
+        tokens = [token for piece in text.split() for token in self[piece]]
         if self._changing.isdisjoint(tokens):
             return tokens
         tokens = with_percent_signs(tokens)
@@ -127,6 +126,10 @@ def _spoken_form(raw: str, language: str | None) -> list[str]:
     language = _known_language(language) or likely_language(text)
     if not text.isascii():
         text = _GAP_IN_UNSPACED.sub("", text)
+    return _read_in_chunks(text, language) if len(text) > 2 * CHUNK_CHARS else _reader(language).read(text)
+
+
+def _read_in_chunks(text: str, language: str) -> list[str]:
     tokens: list[str] = []
     start, window = 0, 2 * CHUNK_CHARS
     while start + window < len(text):

@@ -93,13 +93,13 @@ def _distinct(contexts: Sequence[tuple[Message, ...]]) -> dict[int, tuple[Messag
 
 
 def _tables(rows: Rows) -> Iterator[pa.Table]:
-    """The rows as tables of about `BATCH_BYTES`. Only in these is a turn's context repeated for each of its rows."""
+    """The rows as tables below `BATCH_BYTES`. Only in these is a turn's context repeated for each of its rows."""
     contexts = rows.columns["context"]
     chars = {key: sum(len(message.content) + 20 for message in context) for key, context in _distinct(contexts).items()}
     start = size = 0
     for end, (context, raw) in enumerate(zip(contexts, rows.columns["raw_transcript"], strict=True), 1):
         size += _ROW_BYTES + chars[id(context)] + 3 * len(raw)
-        if size >= BATCH_BYTES or end == len(contexts):
+        if size >= BATCH_BYTES // 2 or end == len(contexts):
             batch = {name: rows.columns[name][start:end] for name in rows.schema.names}
             distinct = _distinct(batch["context"])
             place = {key: index for index, key in enumerate(distinct)}

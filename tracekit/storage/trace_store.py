@@ -7,7 +7,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -45,6 +45,11 @@ SCHEMA = pa.schema(
 )
 
 
+def _rows_in_a_batch(rows: int, size: int) -> int:
+    """How many of these rows, which take `size` bytes together, fit in `BATCH_BYTES`."""
+    return max(1, rows * BATCH_BYTES // max(BATCH_BYTES, size))
+
+
 def write_batches(
     tables: Iterable[pa.Table], schema: pa.Schema, path: Path, header: dict[str, Any], kind: str = "table"
 ) -> None:
@@ -52,7 +57,7 @@ def write_batches(
     schema = schema.with_metadata({"tracekit": json.dumps(header)})
     with atomic_file(path, kind) as draft, pq.ParquetWriter(draft, schema, compression="zstd") as writer:
         for table in tables:
-            writer.write_table(table)
+            writer.write_table(table, _rows_in_a_batch(len(table), table.nbytes))
 
 
 def write_parquet(table: pa.Table, path: Path, header: dict[str, Any], kind: str = "table") -> None:
@@ -85,12 +90,18 @@ def read_batches(path: Path, supported: int) -> Iterator[pa.Table]:
     with _opened(path, supported) as (file, _):
         for index in range(file.num_row_groups):
             group = file.metadata.row_group(index)
-            rows = max(1, group.num_rows * BATCH_BYTES // max(BATCH_BYTES, group.total_byte_size))
-            batches = file.iter_batches(rows, [index], use_threads=False)
-            # Finishing the reader frees its buffers, which are twice the size of a very long turn.
-            for batch in list(batches) if rows == group.num_rows else batches:
-                pa.default_memory_pool().release_unused()
-                yield pa.table(batch)
+            rows = _rows_in_a_batch(group.num_rows, group.total_byte_size)
+            if rows == group.num_rows:
+                yield _with_buffers_released(file.read_row_group(index, use_threads=False))
+            else:
+                yield from map(pa.table, file.iter_batches(rows, [index], use_threads=False))
+    pa.default_memory_pool().release_unused()
+
+
+def _with_buffers_released(table: pa.Table) -> pa.Table:
+    """Arrow keeps the memory of the buffers that it read a table with, which is twice the size of a very long turn."""
+    pa.default_memory_pool().release_unused()
+    return table
 
 
 def to_table(traces: Sequence[Trace]) -> pa.Table:
@@ -163,10 +174,10 @@ class TraceStore:
 
     def __iter__(self) -> Iterator[Trace]:
         """Every trace, in no set order, with only a few in memory at a time."""
-        return (trace for table in self._batches() for trace in from_table(table))
+        return chain.from_iterable(map(from_table, self._batches()))
 
     def _batches(self) -> Iterator[pa.Table]:
-        return (table for part in self.parts() for table in read_batches(part, FORMAT_VERSION))
+        return chain.from_iterable(read_batches(part, FORMAT_VERSION) for part in self.parts())
 
 
 class TraceWriter:
