@@ -55,7 +55,7 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("run")
     arguments.add_argument("output", type=Path)
-    arguments.add_argument("--calls", type=int, default=60, help="each has the turns of one speaker")
+    arguments.add_argument("--calls", type=int, default=24, help="each has the turns of one speaker")
     arguments.add_argument("--turns-per-call", type=int, default=6)
     arguments.add_argument("--timer-ms", type=int, default=600)
     arguments.add_argument("--real-time", action="store_true", help="default: a simulated clock that skips all waits")

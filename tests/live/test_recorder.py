@@ -22,7 +22,7 @@ import tracekit
 from tracekit import Recorder, TracekitError
 from tracekit.audio.decoding import load_audio, to_pcm
 from tracekit.audio.vad import find_speech
-from tracekit.live.recording import call_files, call_log, recorder, writer
+from tracekit.live.recording import call_files, call_log, recorder, sound_track, writer
 from tracekit.logs.recorded_call import read_call
 from tracekit.traces import Clip
 from ways_in import quiet, speech, traces, wait_until
@@ -118,16 +118,26 @@ def test_our_voice_detector_finds_the_speech_but_sound_is_kept_only_when_asked(t
     ids=["jitter", "a stall in mid-speech", "a muted microphone", "a late start", "faster than it is spoken"],
 )
 def test_sound_and_events_stay_on_one_clock(tmp_path, clock, rate, arrival, start_s):
-    samples = np.concatenate([quiet(1), speech(1)[:28_800], quiet(4), speech(3)[:24_000], quiet(1)])
+    samples = np.concatenate([quiet(1), speech(1)[:28_800], quiet(4), speech(2)[:16_000], quiet(1.5)])
     call = Recorder(tmp_path, audio=True).call()
     play(call, clock, soxr.resample(samples, 16_000, rate), rate, arrival)
     call.final("Done.")
     recorded = finish(call)
-    expected = np.array(find_speech(samples)) + start_s * 1000
-    assert np.abs(np.array(recorded.speech) - expected).max() <= 100
+    starts_ms = pytest.approx([span.start_ms for span in find_speech(samples)], abs=100)
+    assert [span.start_ms - start_s * 1000 for span in recorded.speech] == starts_ms
     stored = find_speech(load_audio(Clip(str(recorded.sound), start_s * 1000)))
-    assert np.abs(np.array(stored) + start_s * 1000 - expected).max() <= 100
+    assert [span.start_ms for span in stored] == starts_ms
     assert recorded.updates[0].time_ms == pytest.approx(9300 + start_s * 1000, abs=60)
+
+
+def test_each_turn_gets_a_fresh_voice_detector_as_in_replay(tmp_path, clock):
+    samples = np.concatenate([speech(4), quiet(2.5), 0.02 * speech(3)]).astype(np.float32)
+    call = Recorder(tmp_path).call()
+    call.feed(samples)
+    first, *later = finish(call).speech
+    fresh_ms = first.end_ms + sound_track.FRESH_AFTER_MS
+    assert later == [(start + fresh_ms, end + fresh_ms) for start, end in find_speech(samples[16 * fresh_ms :])]
+    assert later and later != list(find_speech(samples)[1:])
 
 
 def test_a_buffer_that_the_app_fills_again_and_two_channels_are_stored_rightly(tmp_path, clock):
