@@ -57,8 +57,9 @@ def test_record_import_score_train_and_load(framework, tmp_path, small_llama):
     assert (counts["unfinished_calls"], counts["turns_with_audio"]) == (0, len(spoken))
     for said, heard in zip(spoken, found, strict=True):
         assert heard.final == said.final
-        lengths_ms = [trace.speech_end_ms - trace.speech[0].start_ms for trace in (said, heard)]
-        assert lengths_ms[1] == pytest.approx(lengths_ms[0], abs=200)
+        # The voice detector's frames fall differently in the call, so it may find a soft sound more or less.
+        spoken_ms = [sum(end - start for start, end in trace.speech) for trace in (said, heard)]
+        assert spoken_ms[1] == pytest.approx(spoken_ms[0], rel=0.2)
         assert find_speech(load_audio(heard.audio))[-1].end_ms == pytest.approx(heard.speech_end_ms, abs=130)
     assert {trace.context[-1] for trace in found[1:]} == {("assistant", REPLY)}
 
