@@ -55,6 +55,12 @@ class Counter:
         return str(self.count)
 
 
+class Slow(Counter):
+    def feed(self, samples):
+        time.sleep(0.1)
+        return super().feed(samples)
+
+
 class Faulty(Counter):
     def __init__(self, fault):
         self.fault = fault

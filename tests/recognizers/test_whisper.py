@@ -11,7 +11,8 @@ from conftest import SAMPLE
 from tracekit import TracekitError, defaults
 from tracekit.audio.decoding import load_audio
 from tracekit.recognizers.whisper.model_files import ctranslate2_folder
-from tracekit.recognizers.whisper.streaming import WINDOW_MS, Decoded, WhisperStream, token_cap
+from tracekit.recognizers.whisper.streaming import Decoded, WhisperStream, token_cap
+from tracekit.recognizers.whisper.window import WINDOW_MS
 from tracekit.replaying.language_detection import turn_language
 from tracekit.spoken import word_errors
 from tracekit.text import words

@@ -22,6 +22,7 @@ class Recognizer(Protocol):
 
     - `stable_text`: the words that will not change any more. It is read after each `feed`.
     - `language_probabilities(samples)`: a probability for each language code, for turns of unknown language.
+    - `feed_without_partial(samples)`: replaces `feed` for the audio after the last step, whose text is not kept.
     - `stream_start_ms` and `cap_hits`: where decoding began, and how many decodes stopped at the token cap.
       They are read after `finish`.
     - `arrivals`: a list of (time.monotonic(), text, stable text), one for each result. A recognizer that has it
@@ -87,6 +88,7 @@ class RecognizerSpec:
         identity: Everything that decides the recognizer's text. It is stored, and a run resumes only with the same.
         libraries: The packages whose versions are stored with the traces.
         detects_language: Whether the recognizer has `language_probabilities`.
+        section_ms: If workers can share a long turn, about how much audio each takes at a time.
         workers: The default number of workers, if that is not one per core.
         worker_bytes: An estimate of one worker's memory.
         service: The name of the hosted service that receives the audio, if there is one.
@@ -97,6 +99,7 @@ class RecognizerSpec:
     identity: Mapping[str, Any]
     libraries: tuple[str, ...] = ()
     detects_language: bool = False
+    section_ms: int | None = None
     workers: int | None = None
     worker_bytes: int = 500_000_000
     service: str | None = None

@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 from tracekit.corpus.turn import Turn
+from tracekit.errors import TracekitError
 from tracekit.languages import language_code
 from tracekit.recognizers.base import RecognizerSpec, ReplaySettings
 from tracekit.replaying import notices
@@ -35,7 +36,13 @@ class ReplayResult:
 
 def open_writer(run: Run, spec: RecognizerSpec, settings: ReplaySettings) -> TraceWriter:
     """A writer that records the settings. It raises if the run's traces were made with other ones."""
-    stored_language = (run.store.header() or {"settings": {}})["settings"].get("language")
+    stored = (run.store.header() or {"settings": {}})["settings"]
+    if "method" in stored and "method" in spec.identity and stored["method"] != spec.identity["method"]:
+        raise TracekitError(
+            f"{run.folder} was made by another version of {settings.recognizer}, whose partials differ slightly. "
+            "Other commands still read it, but to replay, use another --run."
+        )
+    stored_language = stored.get("language")
     if language_code(stored_language) == settings.language:  # A stored run may spell it "swe" or "swedish".
         settings = replace(settings, language=stored_language)
     identity = {**spec.identity, **{name: getattr(settings, name) for name in STREAM_SETTINGS}}
@@ -95,8 +102,10 @@ def _store(results: Results, plan: Plan, writer: TraceWriter, settings: ReplaySe
             if finished is None:
                 writer.flush()
                 continue
+            if not isinstance(finished, tuple):
+                advance(finished)
+                continue
             turn, result = finished
-            advance(1)
             if isinstance(result, Failure):
                 plan.fail(turn, result.reason)
                 log.error("%s", plan.failed[turn.id])

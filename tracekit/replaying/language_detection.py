@@ -17,7 +17,7 @@ from tracekit.audio.decoding import SAMPLES_PER_MS, mix, read_blocks
 from tracekit.audio.vad import find_speech
 from tracekit.corpus.turn import Turn
 from tracekit.errors import TracekitError
-from tracekit.recognizers.whisper.streaming import LEAD_IN_MS, WINDOW_MS
+from tracekit.recognizers.whisper.window import LEAD_IN_MS, WINDOW_MS
 from tracekit.traces import Clip, Span
 from tracekit.util.files import digest
 

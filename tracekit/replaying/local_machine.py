@@ -21,8 +21,8 @@ from tracekit.corpus.turn import Turn
 from tracekit.recognizers.base import RecognizerSpec, ReplaySettings
 from tracekit.recognizers.registry import find_recognizer
 from tracekit.replaying.language_detection import main_language
-from tracekit.replaying.pool import Results, WorkerDied, run_workers
-from tracekit.replaying.replay_turn import Outcome
+from tracekit.replaying.pool import Results, WorkerDied, count_useful_workers, run_workers
+from tracekit.replaying.replay_turn import Outcome, Report, Work
 from tracekit.util.machine import count_cores
 from tracekit.util.processes import kill_children
 
@@ -67,8 +67,12 @@ class LocalWorker:
             )
         return self._ask(sys.path, self._set_up)
 
-    def replay(self, turn: Turn) -> Outcome:
-        return self._ask(turn)
+    def replay(self, work: Work, report: Report) -> Outcome:
+        answer = self._ask(work)
+        while isinstance(answer, float):
+            report(answer)
+            answer = self._ask()
+        return answer
 
     def _ask(self, *messages: object) -> Any:
         process = self._process
@@ -112,7 +116,8 @@ class LocalMachine:
     def replay(self, turns: Sequence[Turn], settings: ReplaySettings) -> Results:
         """By default one worker per core, as far as memory allows. Spare cores become threads."""
         fitting = max(1, psutil.virtual_memory().available // self.spec.worker_bytes)
-        count = min(self._workers or self.spec.workers or min(count_cores(), fitting), len(turns))
+        most = self._workers or self.spec.workers or min(count_cores(), fitting)
+        count = count_useful_workers(turns, self.spec, most)
         threads = max(1, count_cores() // count)
         workers = [LocalWorker(self.spec, settings, number, threads) for number in range(count)]
         return run_workers(turns, workers, tries=1)

@@ -2,18 +2,24 @@
 
 import queue
 import threading
-from collections import Counter
+import time
 from collections.abc import Generator, Sequence
-from typing import Protocol
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Protocol
 
+from tracekit.audio.decoding import SAMPLES_PER_MS, read_blocks
 from tracekit.corpus.turn import Turn
 from tracekit.errors import TracekitError
-from tracekit.recognizers.base import RecognizerSpec, RecognizerUnusable, ReplaySettings
-from tracekit.replaying.replay_turn import Failure, Outcome
+from tracekit.recognizers.base import RecognizerSpec, ReplaySettings
+from tracekit.replaying.replay_turn import Failure, Outcome, Report, SplitTurn, Work
+from tracekit.replaying.turn_progress import TurnProgress
 from tracekit.traces import Trace
 
-# Yields each turn with its result as it finishes. Yields None when idle, so that the caller can flush.
-Results = Generator[tuple[Turn, Trace | Failure] | None, None, None]
+# Yields each turn with its result as it finishes, and a number for each gain in progress, counted in turns.
+# Yields None when no turn has finished for a while, so that the caller can flush.
+Results = Generator[tuple[Turn, Trace | Failure] | float | None, None, None]
 IDLE_S = 1.0
 
 
@@ -27,7 +33,8 @@ class Worker(Protocol):
     def start(self) -> str | None:
         """Build the recognizer. Return why that failed, if it did."""
 
-    def replay(self, turn: Turn) -> Outcome: ...
+    def replay(self, work: Work, report: Report) -> Outcome:
+        """Do the work. Until it is done, `report` may be called with the share that is."""
 
     def stop(self) -> None:
         """End the process, and refuse to start again. Any thread may call this."""
@@ -47,6 +54,32 @@ class Backend(Protocol):
     def close(self) -> None: ...
 
 
+@dataclass(frozen=True, order=True, slots=True)
+class _Job:
+    """Work that waits for a worker. Earlier turns go first, so only a few split turns are in memory at a time."""
+
+    turn: int
+    section: int = 0
+    work: Work | None = field(default=None, compare=False)  # None tells a worker's thread to end.
+    deaths: int = field(default=0, compare=False)
+
+
+def count_useful_workers(turns: Sequence[Turn], spec: RecognizerSpec, most: int) -> int:
+    """How many workers the turns can keep busy, up to `most`. Reads no more audio than it takes to know."""
+    count = len(turns)
+    for turn in turns:
+        if count >= most or not spec.section_ms:
+            break
+        length, section = 0, spec.section_ms * SAMPLES_PER_MS
+        # Unreadable audio is reported later, when that turn is replayed.
+        with suppress(TracekitError, OSError), closing(read_blocks(turn.audio)) as blocks:
+            for block in blocks:
+                if count + (length := length + len(block)) // section >= most:
+                    break
+        count += length // section
+    return min(count, most)
+
+
 def _start(worker: Worker, tries: int) -> None:
     for _ in range(tries):
         try:
@@ -59,50 +92,72 @@ def _start(worker: Worker, tries: int) -> None:
 
 
 def run_workers(turns: Sequence[Turn], workers: Sequence[Worker], tries: int) -> Results:
-    """Replay the turns, with a thread for each worker that hands it the next one.
+    """Replay the turns, with a thread for each worker that hands it the next turn, or the next section of a long one.
 
     Args:
         turns: The turns to replay.
         workers: Workers that have not been started. They are stopped when the generator ends or is closed.
-        tries: A turn fails once this many workers have died while replaying it.
+        tries: A turn fails once this many workers have died while replaying it, or one section of it.
     """
-    waiting: queue.SimpleQueue[Turn | None] = queue.SimpleQueue()
-    results: queue.SimpleQueue[tuple[Turn, Trace | Failure] | Exception] = queue.SimpleQueue()
-    deaths, over = Counter[str](), threading.Event()
+    waiting: queue.PriorityQueue[_Job] = queue.PriorityQueue()
+    inbox: queue.SimpleQueue[tuple[int, int, Any]] = queue.SimpleQueue()  # A turn, a section and the news of it.
+    unfinished = {number: TurnProgress() for number in range(len(turns))}
+
+    def post(job: _Job, news: object) -> None:
+        inbox.put((job.turn, job.section, news))
 
     def serve(worker: Worker) -> None:
         try:
             _start(worker, tries)  # It takes no turn until it runs, because on a full cluster it may never start.
-            while (turn := waiting.get()) and not over.is_set():
+            while (job := waiting.get()).work is not None:
+                if job.turn not in unfinished:  # Another of its sections has failed.
+                    continue
                 try:
-                    result = worker.replay(turn)
-                    results.put(result if isinstance(result, RecognizerUnusable) else (turn, result))
+                    post(job, outcome := worker.replay(job.work, partial(post, job)))
+                    for number, section in enumerate(outcome.sections if isinstance(outcome, SplitTurn) else ()):
+                        waiting.put(_Job(job.turn, number, section))
                 except WorkerDied as death:
-                    deaths[turn.id] += 1
-                    if deaths[turn.id] < tries:
-                        waiting.put(turn)
+                    if job.deaths + 1 < tries:
+                        waiting.put(replace(job, deaths=job.deaths + 1))
                     else:
-                        results.put((turn, Failure(str(death))))
+                        post(job, Failure(str(death)))
                     _start(worker, tries)
         except Exception as error:
-            results.put(error)
+            post(_Job(-1), error)
 
-    for turn in turns:
-        waiting.put(turn)
+    for number, turn in enumerate(turns):
+        waiting.put(_Job(number, work=turn))
     try:
         for worker in workers:
             threading.Thread(target=serve, args=(worker,), daemon=True).start()
-        for _ in turns:
-            try:
-                result = results.get(timeout=IDLE_S)
-            except queue.Empty:
-                yield None
-                result = results.get()
-            if isinstance(result, Exception):
-                raise result
-            yield result
+        yield from _collect(turns, unfinished, inbox)
     finally:
-        over.set()
+        for _ in workers:
+            waiting.put(_Job(-1))
         for worker in workers:
-            waiting.put(None)
             worker.stop()
+
+
+def _collect(
+    turns: Sequence[Turn], unfinished: dict[int, TurnProgress], inbox: "queue.SimpleQueue[tuple[int, int, Any]]"
+) -> Results:
+    """Turn the workers' news into results, removing each turn from `unfinished` as it gets one."""
+    idle_at = time.monotonic() + IDLE_S
+    while unfinished:
+        if time.monotonic() >= idle_at:
+            yield None
+            idle_at = time.monotonic() + IDLE_S
+        try:
+            number, section, news = inbox.get(timeout=max(0, idle_at - time.monotonic()))
+        except queue.Empty:
+            continue
+        if isinstance(news, Exception):
+            raise news
+        if progress := unfinished.get(number):
+            before, result = progress.share, progress.note(section, news)
+            if (gain := (progress.share if result is None else 1.0) - before) > 0:
+                yield gain
+            if result is not None:
+                del unfinished[number]
+                yield turns[number], result
+                idle_at = time.monotonic() + IDLE_S

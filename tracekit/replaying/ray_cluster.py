@@ -18,8 +18,8 @@ from tracekit.recognizers.registry import find_recognizer
 from tracekit.recognizers.whisper.exact import WORKERS_PER_GPU
 from tracekit.replaying.language_detection import main_language
 from tracekit.replaying.local_machine import worker_environment
-from tracekit.replaying.pool import Results, WorkerDied, run_workers
-from tracekit.replaying.replay_turn import Outcome, try_replay_turn
+from tracekit.replaying.pool import Results, WorkerDied, count_useful_workers, run_workers
+from tracekit.replaying.replay_turn import Outcome, Report, Work, try_replay, unreported
 
 TRIES = 2  # A worker may die because its node was removed, so its turn gets a second try.
 CONNECT_S = 10
@@ -60,8 +60,8 @@ class Actor:
     def main_language(self, sample: Sequence[Turn]) -> str | None:
         return main_language(sample, self.recognizer)
 
-    def replay(self, turn: Turn) -> Outcome:
-        return try_replay_turn(turn, self.recognizer, self.settings)
+    def replay(self, work: Work) -> Outcome:
+        return try_replay(work, self.recognizer, self.settings, unreported)
 
 
 class RayWorker:
@@ -88,8 +88,8 @@ class RayWorker:
     def start(self) -> str | None:
         return self.call("build", self._settings, dict(self._cluster.spec.identity))
 
-    def replay(self, turn: Turn) -> Outcome:
-        return self.call("replay", turn)
+    def replay(self, work: Work, report: Report) -> Outcome:
+        return self.call("replay", work)  # An actor answers once, so progress moves by whole turns and sections.
 
     def _kill(self) -> None:
         with self._starting:
@@ -157,7 +157,7 @@ class RayCluster:
     def replay(self, turns: Sequence[Turn], settings: ReplaySettings) -> Results:
         # A service's limit on connections holds however large the cluster is.
         default = self.spec.workers if self.spec.service else None
-        count = min(self._workers or default or self._capacity, len(turns))
+        count = count_useful_workers(turns, self.spec, self._workers or default or self._capacity)
         return run_workers(turns, [RayWorker(self, settings) for _ in range(count)], TRIES)
 
     def close(self) -> None:

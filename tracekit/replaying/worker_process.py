@@ -1,7 +1,7 @@
 """The program that a local worker runs. `LocalWorker` talks to it in pickles, over its standard input and output.
 
 It receives `sys.path` and then what it needs to build the recognizer, and answers None or why that failed.
-After that it answers each turn with an `Outcome`.
+After that it answers each piece of `Work` with an `Outcome`. Before the outcome, it may send the share that is done.
 """
 
 import os
@@ -9,11 +9,14 @@ import pickle
 import queue
 import sys
 import threading
+import time
 from typing import Any, BinaryIO
 
 from tracekit.errors import one_line
-from tracekit.replaying.replay_turn import try_replay_turn
+from tracekit.replaying.replay_turn import try_replay
 from tracekit.util.processes import kill_children
+
+REPORT_EVERY_S = 1.0
 
 
 def _receive(source: BinaryIO, jobs: "queue.Queue[Any]") -> None:
@@ -36,6 +39,12 @@ def main() -> None:
         pickle.dump(value, answers)
         answers.flush()
 
+    def report(share: float) -> None:
+        nonlocal reported
+        if time.monotonic() - reported >= REPORT_EVERY_S:
+            answer(share)
+            reported = time.monotonic()
+
     sys.path[:] = jobs.get()
     try:
         build, settings, worker, threads = pickle.loads(jobs.get())
@@ -45,7 +54,8 @@ def main() -> None:
         os._exit(1)
     answer(None)
     while True:
-        answer(try_replay_turn(jobs.get(), recognizer, settings))
+        work, reported = jobs.get(), time.monotonic()
+        answer(try_replay(work, recognizer, settings, report))
 
 
 if __name__ == "__main__":

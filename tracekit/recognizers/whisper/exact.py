@@ -11,6 +11,7 @@ from tracekit.recognizers.base import RecognizerSpec, ReplaySettings
 from tracekit.recognizers.gpus import count_gpus, warn_of_unused_gpu
 from tracekit.recognizers.whisper.model_files import ctranslate2_folder, source_folder, whisper_language
 from tracekit.recognizers.whisper.streaming import Decoded, WhisperStream, token_cap
+from tracekit.recognizers.whisper.window import WINDOW_MS
 from tracekit.util.hub import model_digest
 
 CONTEXT_TOKENS = 448
@@ -105,6 +106,7 @@ def make_spec(settings: ReplaySettings) -> RecognizerSpec:
         build=partial(_build, settings),
         identity=model_identity(settings),
         detects_language=True,
+        section_ms=WINDOW_MS,
         libraries=("faster-whisper", "ctranslate2"),
         workers=WORKERS_PER_GPU * count_gpus(settings.device) or None,
         worker_bytes=600_000_000 + 2 * sum((folder / "model.bin").stat().st_size for folder in folders),

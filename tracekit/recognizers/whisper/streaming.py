@@ -1,19 +1,16 @@
-"""Whisper as a streaming recognizer: waiting for speech, limiting tokens, and handling turns longer than 30 s."""
+"""Whisper as a streaming recognizer: decoding a window at each step, limiting tokens, and joining windows' texts."""
 
-from itertools import pairwise
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from tracekit.audio.decoding import SAMPLE_RATE, SAMPLES_PER_MS
-from tracekit.audio.vad import FRAME_MS, VoiceDetector
-from tracekit.defaults import DELAY_MS
 from tracekit.languages import language_code
+from tracekit.recognizers.whisper.sections import Section, SectionText, cut_sections, partial_text
+from tracekit.recognizers.whisper.window import Window
 from tracekit.text import join
 
-WINDOW_MS = 30_000
-LEAD_IN_MS = 300  # Silero notices a soft first sound late.
-SHORTEST_COMMIT_MS = 10_000
 LANGUAGE_SETTLES_MS = 3000  # A language detected on this much audio is kept for the rest of the turn.
 MOST_TOKENS = 224  # Whisper's own limit for one window.
 
@@ -59,65 +56,51 @@ class WhisperStream:
 
     def reset(self, language: str | None) -> None:
         self.language = language_code(language)
-        self.stream_start_ms = None if self._vad else 0
         self.cap_hits = 0
-        self._voice = VoiceDetector()
-        self._window, self._start_ms = np.zeros(0, np.float32), 0
-        self._open = not self._vad
+        self._window = Window(self._vad)
         self._committed = self._committed_final = ""
         self._partial.reset()
 
+    @property
+    def stream_start_ms(self) -> int | None:
+        return self._window.stream_start_ms
+
     def feed(self, samples: np.ndarray) -> str | None:
-        self._voice.feed(samples)
-        self._window = np.concatenate([self._window, samples], dtype=np.float32)
-        self._open_at_speech()
-        while self._open and len(self._window) > WINDOW_MS * SAMPLES_PER_MS:
-            self._commit(self._cut_ms())
-        if not self._open:
-            return self._committed or None
-        return join(self._committed, self._decode(self._partial, self._window))
+        self._add(samples)
+        newest = self._decode(self._partial, self._window.samples) if self._window.is_open else None
+        return partial_text(self._committed, newest)
 
     def finish(self) -> str:
-        last = self._decode(self._final, self._window) if self._open else ""
+        last = self._decode(self._final, self._window.samples) if self._window.is_open else ""
         return join(self._committed_final, last)
 
-    def _open_at_speech(self) -> None:
-        """Drop the silence before the next speech, for which Whisper would invent words, and then start decoding."""
-        if self._open:
-            return
-        starts = [span.start_ms for span in self._voice.spans if span.end_ms > self._start_ms]
-        heard_ms = len(self._voice.probabilities) * FRAME_MS
-        self._drop_before((starts[0] if starts else heard_ms) - LEAD_IN_MS)
-        self._open = bool(starts)
-        if self._open and self.stream_start_ms is None:
-            self.stream_start_ms = self._start_ms
+    def cut_sections(self, steps: Iterable[np.ndarray], language: str) -> list[Section]:
+        """Start a turn that would be fed in these steps, and divide the work on it without decoding anything."""
+        self.reset(language)
+        return cut_sections(self._window, steps, language)
 
-    def _drop_before(self, time_ms: int) -> None:
-        if time_ms > self._start_ms:
-            self._window = self._window[(time_ms - self._start_ms) * SAMPLES_PER_MS :]
-            self._start_ms = time_ms
+    def decode_section(self, section: Section, report: Callable[[float], None]) -> SectionText:
+        """Decode one section as `feed` and `finish` would. `report` is called with the share that is done."""
+        self.reset(section.language)
+        partials, samples = [], section.samples[:0]
+        for index, length in enumerate(section.lengths):
+            report(index / len(section.lengths))
+            samples = section.samples[: length or 0]
+            partials.append(None if length is None else self._decode(self._partial, samples))
+        if section.cut is None:
+            return SectionText(partials, "", self._decode(self._final, samples), self.cap_hits)
+        self._commit(section.samples[: section.cut])
+        return SectionText(partials, self._committed, self._committed_final, self.cap_hits)
 
-    def _cut_ms(self) -> int:
-        """Where to cut a full window: the middle of its last pause or, with no pause, its least speech-like frame."""
-        earliest, latest = self._start_ms + SHORTEST_COMMIT_MS, self._start_ms + WINDOW_MS
-        edges = [edge for span in self._voice.spans for edge in span if self._start_ms < edge]
-        ends = {span.end_ms for span in self._voice.spans}
-        gaps = [(a, min(b, latest)) for a, b in pairwise([*edges, latest]) if a in ends]
-        for start, end in reversed(gaps):
-            if end - start >= DELAY_MS and end > earliest:
-                return max(earliest, (start + end) // 2)
-        first = earliest // FRAME_MS
-        return (first + int(np.argmin(self._voice.probabilities[first : latest // FRAME_MS]))) * FRAME_MS
+    def _add(self, samples: np.ndarray) -> None:
+        for overfull, cut in self._window.feed(samples):
+            self._commit(overfull[:cut])
 
-    def _commit(self, cut_ms: int) -> None:
-        """Decode the audio before the cut for the last time, keep its text and drop it from the window."""
-        samples = self._window[: (cut_ms - self._start_ms) * SAMPLES_PER_MS]
+    def _commit(self, samples: np.ndarray) -> None:
+        """Decode the audio before a cut for the last time, and keep its text."""
         self._committed = join(self._committed, self._decode(self._partial, samples))
         self._committed_final = join(self._committed_final, self._decode(self._final, samples))
         self._partial.reset()
-        self._drop_before(cut_ms)
-        self._open = not self._vad
-        self._open_at_speech()
 
     def _decode(self, decoder: Decoder, samples: np.ndarray) -> str:
         if not len(samples):
