@@ -32,6 +32,22 @@ def _clips() -> Iterator[np.ndarray]:
         start += len(clip)
 
 
+def calibration_tokens(source: Path) -> Tensor:
+    """Some of the packaged text, as tokens of the checkpoint in `source`."""
+    from transformers import AutoTokenizer
+
+    text = " ".join((sample_folder() / "sentences.txt").read_text(encoding="utf-8").splitlines()[:240:80])
+    return torch.tensor(AutoTokenizer.from_pretrained(source).encode(text))
+
+
+def calibration_passes(whisper: Any, tokens: Tensor, every: int = 1) -> Iterator[int]:
+    """Run Whisper on each clip, or on every n-th, for the caller's hooks. Yields the positions that held audio."""
+    for clip in list(_clips())[::every]:
+        mel = torch.from_numpy(GrowingMel(whisper.config.num_mel_bins)(clip, POSITIONS)).to(tokens.device)
+        whisper.model(mel.T[None], decoder_input_ids=tokens[None], use_cache=False)
+        yield len(clip) // (2 * HOP)
+
+
 def _measure(whisper: Any, tokens: Tensor) -> tuple[Tensor, Tensor]:
     """For every attention over the audio: the padding's mean keys and values, and its queries' second moment."""
     attentions = [layer.self_attn for layer in whisper.model.encoder.layers]
@@ -45,10 +61,7 @@ def _measure(whisper: Any, tokens: Tensor) -> tuple[Tensor, Tensor]:
         return seen[projection].unflatten(-1, (-1, attentions[0].head_dim)).transpose(0, 1)
 
     total, weight, moments = [torch.zeros(()).to(tokens.device)] * 3
-    for clip in _clips():
-        mel = torch.from_numpy(GrowingMel(whisper.config.num_mel_bins)(clip, POSITIONS)).to(tokens.device)
-        whisper.model(mel[None], decoder_input_ids=tokens[None], use_cache=False)
-        live = len(clip) // (2 * HOP)
+    for live in calibration_passes(whisper, tokens):
         is_padding = (torch.arange(POSITIONS, device=tokens.device) > live + 10)[:, None] + 1e-6
         total = total + is_padding * torch.stack([torch.stack([heads(a.k_proj), heads(a.v_proj)]) for a in attentions])
         weight = weight + is_padding
@@ -81,11 +94,7 @@ def _pool(memory: Tensor, moment: Tensor) -> tuple[Tensor, Tensor]:
 
 def calibrate(source: Path, target: Path, device: str = "cpu") -> None:
     """Measure the transformers checkpoint in `source`, and write the arrays that `Padding` reads into `target`."""
-    from transformers import AutoTokenizer
-
-    whisper = load_whisper(source).to(device)
-    text = " ".join((sample_folder() / "sentences.txt").read_text(encoding="utf-8").splitlines()[:240:80])
-    means, moments = _measure(whisper, torch.tensor(AutoTokenizer.from_pretrained(source).encode(text), device=device))
+    means, moments = _measure(load_whisper(source).to(device), calibration_tokens(source).to(device))
     pools = [
         [_pool(mean[:, :, start:], moment) for mean, moment in zip(means, moments, strict=True)]
         for start in POOL_STARTS

@@ -1,6 +1,7 @@
 """Run the network: under ONNX Runtime on a CPU, under PyTorch on CUDA."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,11 +13,12 @@ Part = Callable[..., list[Any]]
 
 
 class Engine(NamedTuple):
-    """The parts of `network` as functions. Each takes NumPy arrays or a part's outputs. The head returns NumPy."""
+    """The parts of `network` as functions. Each takes NumPy arrays or the engine's own. The head returns NumPy."""
 
     encoder: Part
     decoder: Part
     head: Part
+    array: Callable[[np.ndarray], Any]  # Moves an array to where the parts run, so that it can be kept there.
 
 
 def onnx_engine(folder: Path, threads: int) -> Engine:
@@ -25,7 +27,7 @@ def onnx_engine(folder: Path, threads: int) -> Engine:
         names, outputs = [i.name for i in session.get_inputs()], [o.name for o in session.get_outputs()]
         return lambda *arrays: session.run(outputs, dict(zip(names, map(np.ascontiguousarray, arrays), strict=True)))
 
-    return Engine(*map(load, Engine._fields))
+    return Engine(load("encoder"), load("decoder"), load("head"), np.asarray)
 
 
 def torch_engine(source: Path, device: str) -> Engine:
@@ -35,11 +37,10 @@ def torch_engine(source: Path, device: str) -> Engine:
 
     whisper = load_whisper(source).to(device)
 
-    def wrap(module: torch.nn.Module) -> Part:
-        def run(*arrays: Any) -> list[Any]:
-            return module(*(torch.tensor(a, device=device) if isinstance(a, np.ndarray) else a for a in arrays))
+    array = partial(torch.as_tensor, device=device)
 
-        return torch.inference_mode()(run)
+    def wrap(module: torch.nn.Module) -> Part:
+        return torch.no_grad()(lambda *arrays: module(*map(array, arrays)))
 
     head = wrap(Head(whisper))
-    return Engine(wrap(Encoder(whisper)), wrap(Decoder(whisper)), lambda states: [head(states)[0].cpu().numpy()])
+    return Engine(wrap(Encoder(whisper)), wrap(Decoder(whisper)), lambda states: [head(states)[0].cpu().numpy()], array)

@@ -1,7 +1,8 @@
-"""Whisper's encoder and decoder for one stream, with the padding's keys and values passed in.
+"""Whisper's encoder and decoder for one stream. Both compute only the positions that they are asked for.
 
-Keys have the shape (heads, width, positions) and values (heads, positions, width), so attention transposes neither.
-This one definition runs under PyTorch to calibrate and on CUDA, and is exported to ONNX for the CPU.
+The keys and values of all other positions are passed in, with the shape (heads, slots, head width). A part returns the
+new keys and values of its positions, with the shape (2, heads, positions, head width), and the caller stores them.
+This one definition runs under PyTorch on CUDA, and is exported to ONNX for the CPU.
 """
 
 from collections.abc import Sequence
@@ -10,82 +11,119 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu, pad
+from torch.nn.functional import gelu, linear
 
 from tracekit.util.hub import quiet_transformers
 
 
-def _heads(attention: Any, projection: nn.Linear, x: Tensor) -> Tensor:
-    return projection(x[None]).view(-1, attention.num_heads, attention.head_dim).transpose(0, 1)
+class Projection(nn.Module):
+    """A layer norm and the linear layers that read its output, joined into one matrix product."""
+
+    def __init__(self, norm: nn.LayerNorm, layers: Sequence[Any]) -> None:
+        super().__init__()
+        weight = torch.cat([layer.weight for layer in layers])
+        biases = [torch.zeros_like(layer.weight[:, 0]) if layer.bias is None else layer.bias for layer in layers]
+        self.norm = norm
+        self.linear: Any = nn.Linear(*weight.T.shape, device="meta")
+        self.linear.weight, self.linear.bias = nn.Parameter(weight, False), nn.Parameter(torch.cat(biases), False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.linear(self.norm(x))
 
 
-def _memory(attention: Any, x: Tensor, earlier: Sequence[Tensor]) -> list[Tensor]:
-    """The earlier keys and values, followed by those of `x`."""
-    keys, values = _heads(attention, attention.k_proj, x), _heads(attention, attention.v_proj, x)
-    return [torch.cat([earlier[0], keys.mT], dim=2), torch.cat([earlier[1], values], dim=1)]
+def _heads(attention: Any, x: Tensor, parts: int) -> Tensor:
+    """Reshape (1, positions, parts * model width) to (parts, heads, positions, head width)."""
+    return x.view(-1, parts, attention.num_heads, attention.head_dim).permute(1, 2, 0, 3)
 
 
-def _attend(attention: Any, x: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
-    queries = _heads(attention, attention.q_proj, x) * attention.head_dim**-0.5
-    mixed = (queries @ keys + bias).softmax(dim=-1) @ values
-    return attention.out_proj(mixed.transpose(0, 1).reshape(1, -1, attention.embed_dim))[0]
+def _replaced(stored: Tensor, positions: Tensor, new: Tensor) -> Tensor:
+    """A copy of the stored keys or values, with new ones at those positions."""
+    heads, slots, width = stored.shape
+    rows = (torch.arange(heads, device=positions.device)[:, None] * slots + positions).flatten()
+    return stored.reshape(-1, width).index_put((rows,), new.reshape(-1, width)).view(heads, slots, width)
 
 
-def _feed_forward(layer: Any, x: Tensor) -> Tensor:
-    return layer.fc2(gelu(layer.fc1(layer.final_layer_norm(x)[None])))[0]
+def _attend(attention: Any, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+    mixed = ((queries * attention.head_dim**-0.5) @ keys.mT + bias).softmax(dim=-1) @ values
+    return attention.out_proj(mixed.transpose(0, 1).reshape(1, -1, attention.embed_dim))
+
+
+class Layer(nn.Module):
+    """The two steps that the encoder's and the decoder's layers have in common."""
+
+    def __init__(self, layer: Any) -> None:
+        super().__init__()
+        self.attention = attention = layer.self_attn
+        self.project = Projection(layer.self_attn_layer_norm, (attention.q_proj, attention.k_proj, attention.v_proj))
+        self.expand, self.contract = Projection(layer.final_layer_norm, [layer.fc1]), layer.fc2
+
+    def attend(self, x: Tensor, positions: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+        """The states after self-attention, and their new keys and values."""
+        new = _heads(self.attention, self.project(x), 3)
+        keys, values = _replaced(keys, positions, new[1]), _replaced(values, positions, new[2])
+        return x + _attend(self.attention, new[0], keys, values, bias), new[1:]
+
+    def feed_forward(self, x: Tensor) -> Tensor:
+        return x + self.contract(gelu(self.expand(x)))
 
 
 class Encoder(nn.Module):
     def __init__(self, whisper: Any) -> None:
         super().__init__()
-        self.encoder = whisper.model.encoder
-        self.cross = nn.ModuleList(layer.encoder_attn for layer in whisper.model.decoder.layers)
+        self.encoder = encoder = whisper.model.encoder
+        self.layers: Any = nn.ModuleList(map(Layer, encoder.layers))
+        self.cross = [layer.encoder_attn for layer in whisper.model.decoder.layers]
+        self.project = Projection(encoder.layer_norm, [part for a in self.cross for part in (a.k_proj, a.v_proj)])
+        self.kernels = nn.ParameterList(conv.weight.mT.flatten(1) for conv in (encoder.conv1, encoder.conv2))
+
+    def _embed(self, frames: Tensor, positions: Tensor) -> Tensor:
+        """Whisper's two convolutions as matrix products, which need no neighbouring positions."""
+        windows = torch.stack([frames[:, first : first + 3].flatten(1) for first in range(3)], dim=1)
+        x = gelu(linear(windows.flatten(0, 1), self.kernels[0], self.encoder.conv1.bias))
+        in_audio = 2 * positions[:, None] + torch.arange(3, device=positions.device) > 0  # Before it, Whisper pads.
+        x = (x * in_audio.view(-1, 1).to(x.dtype)).view(-1, self.kernels[1].shape[1])
+        return gelu(linear(x, self.kernels[1], self.encoder.conv2.bias)) + self.encoder.embed_positions(positions)
 
     def forward(self, *inputs: Tensor) -> list[Tensor]:
-        """Encode the audio.
+        """Encode some positions of the audio.
 
-        The inputs are the log-mel, and then the padding's keys, values and bias for each attention layer.
-        The outputs are the keys, values and bias for each of the decoder's cross-attention layers.
+        The inputs are the five log-mel frames around each position, the positions, and each layer's stored keys,
+        values and bias. The outputs are the new keys and values for each layer, and then for each of the decoder's
+        cross-attention layers.
         """
-        mel, padding = inputs[0], [inputs[index : index + 3] for index in range(1, len(inputs), 3)]
-        x = gelu(self.encoder.conv2(gelu(self.encoder.conv1(mel[None]))))[0].T
-        x = x + self.encoder.embed_positions(torch.arange(x.shape[0], device=x.device))
-        for layer, (keys, values, bias) in zip(self.encoder.layers, padding, strict=False):
-            normed = layer.self_attn_layer_norm(x)
-            keys, values = _memory(layer.self_attn, normed, (keys, values))
-            x = x + _attend(layer.self_attn, normed, keys, values, pad(bias, (0, x.shape[0])))
-            x = x + _feed_forward(layer, x)
-        x, heard = self.encoder.layer_norm(x), []
-        for attention, (keys, values, bias) in zip(self.cross, padding[len(self.encoder.layers) :], strict=True):
-            heard += [*_memory(attention, x, (keys, values)), pad(bias, (0, x.shape[0]))]
-        return heard
+        frames, positions, *stored = inputs
+        x, outputs = self._embed(frames, positions)[None], []
+        for index, layer in enumerate(self.layers):
+            x, new = layer.attend(x, positions, *stored[3 * index : 3 * index + 3])
+            x = layer.feed_forward(x)
+            outputs.append(new)
+        return [*outputs, *_heads(self.cross[0], self.project(x), 2 * len(self.cross)).split(2)]
 
 
 class Decoder(nn.Module):
     def __init__(self, whisper: Any) -> None:
         super().__init__()
         self.decoder = whisper.model.decoder
+        self.layers: Any = nn.ModuleList(map(Layer, self.decoder.layers))
 
     def forward(self, *inputs: Tensor) -> list[Tensor]:
-        """Decode new tokens.
+        """Decode some tokens of the text.
 
-        The inputs are the tokens, the encoder's outputs, and each layer's cached keys and values.
-        The outputs are the tokens' hidden states and the extended cache.
+        The inputs are the tokens, their positions, each layer's stored keys and values of the text, and each layer's
+        keys, values and bias of the audio. The outputs are the tokens' hidden states, and their new keys and values
+        for each layer.
         """
-        count = len(self.decoder.layers)
-        tokens, heard, past = inputs[0], inputs[1 : 1 + 3 * count], inputs[1 + 3 * count :]
-        columns = torch.arange(past[1].shape[1] + tokens.shape[0], device=tokens.device)
-        positions = torch.arange(tokens.shape[0], device=tokens.device) + past[1].shape[1]
-        x = self.decoder.embed_tokens(tokens) + self.decoder.embed_positions.weight[positions]
-        causal = (columns > positions[:, None]).to(x.dtype) * -1e4
-        present = []
-        for index, layer in enumerate(self.decoder.layers):
-            normed = layer.self_attn_layer_norm(x)
-            present += _memory(layer.self_attn, normed, past[2 * index : 2 * index + 2])
-            x = x + _attend(layer.self_attn, normed, *present[-2:], causal)  # type: ignore[call-arg]
-            x = x + _attend(layer.encoder_attn, layer.encoder_attn_layer_norm(x), *heard[3 * index : 3 * index + 3])
-            x = x + _feed_forward(layer, x)
-        return [self.decoder.layer_norm(x), *present]
+        tokens, positions, *stored = inputs
+        text, audio = stored[: 2 * len(self.layers)], stored[2 * len(self.layers) :]
+        x, outputs = (self.decoder.embed_tokens(tokens) + self.decoder.embed_positions.weight[positions])[None], []
+        causal = (torch.arange(text[0].shape[1], device=tokens.device) > positions[:, None]).to(x.dtype) * -1e4
+        for index, (layer, original) in enumerate(zip(self.layers, self.decoder.layers, strict=True)):
+            x, new = layer.attend(x, positions, *text[2 * index : 2 * index + 2], causal)
+            cross = original.encoder_attn
+            queries = _heads(cross, cross.q_proj(original.encoder_attn_layer_norm(x)), 1)[0]
+            x = layer.feed_forward(x + _attend(cross, queries, *audio[3 * index : 3 * index + 3]))
+            outputs.append(new)
+        return [x[0], *outputs]
 
 
 class Head(nn.Module):
@@ -96,10 +134,10 @@ class Head(nn.Module):
 
     def __init__(self, whisper: Any) -> None:
         super().__init__()
-        self.projection = whisper.proj_out
+        self.project = Projection(whisper.model.decoder.layer_norm, [whisper.proj_out])
 
     def forward(self, *states: Tensor) -> list[Tensor]:
-        return [self.projection(states[0][None])[0]]
+        return [self.project(states[0][None])[0]]
 
 
 def load_whisper(folder: Path) -> Any:

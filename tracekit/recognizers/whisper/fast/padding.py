@@ -11,6 +11,11 @@ POOL_EVERY = 50  # The padding is clustered from every 50th position on, once fo
 POOL_STARTS = range(POOL_EVERY, POSITIONS, POOL_EVERY)
 
 
+def pooled_from(live: int) -> int:
+    """Where the clustered padding begins, if that many positions are computed."""
+    return -(-live // POOL_EVERY) * POOL_EVERY
+
+
 class Padding:
     def __init__(self, folder: Path) -> None:
         # Memory-mapped, so that workers share one copy and short turns read only their part of it.
@@ -18,20 +23,20 @@ class Padding:
             np.load(folder / f"{name}.npy", mmap_mode="r").view(np.ndarray) for name in ("means", "pooled", "sizes")
         )
 
-    def after(self, live: int) -> list[np.ndarray]:
-        """Keys, values and bias of each attention for the positions from `live` on.
+    def slots(self, first: int, start: int) -> tuple[np.ndarray, np.ndarray]:
+        """New arrays with a slot for each position before `start`, and then for each cluster of the later padding.
 
-        Positions up to the next of POOL_STARTS are given one by one, and the rest as clusters. The bias is the
-        logarithm of a cluster's size, so that it draws as much attention as its members would.
+        Returns:
+            The keys and values, of shape (attentions, 2, heads, slots, width). The slots before `first` are left for
+            the caller to fill. And the bias, of shape (attentions, heads, 1, slots), which for a cluster is the
+            logarithm of its size, so that it draws as much attention as its members would.
         """
-        pool = -(-live // POOL_EVERY) - 1
-        memory = self._means[..., live : (pool + 1) * POOL_EVERY, :]
-        bias = np.zeros((len(memory), memory.shape[2], memory.shape[3]), np.float32)
-        if pool < len(POOL_STARTS):
-            memory = np.concatenate([memory, self._pooled[pool]], axis=-2)
-            bias = np.concatenate([bias, np.log(np.maximum(self._sizes[pool], 1e-30))], axis=-1)
-        return [
-            part
-            for (keys, values), weights in zip(memory, bias, strict=True)
-            for part in (keys.transpose(0, 2, 1), values, weights[:, None])
-        ]
+        attentions, _, heads, _, width = self._means.shape
+        count = start + (CENTRES if start in POOL_STARTS else 0)
+        memory = np.empty((attentions, 2, heads, count, width), np.float32)
+        bias = np.zeros((attentions, heads, 1, count), np.float32)
+        memory[..., first:start, :] = self._means[..., first:start, :]
+        if start in POOL_STARTS:
+            memory[..., start:, :] = self._pooled[POOL_STARTS.index(start)]
+            bias[..., 0, start:] = np.log(np.maximum(self._sizes[POOL_STARTS.index(start)], 1e-30))
+        return memory, bias

@@ -4,6 +4,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from tracekit import defaults
 from tracekit.errors import TracekitError, require_choice
 from tracekit.recognizers.base import RecognizerSpec, ReplaySettings
@@ -19,7 +21,15 @@ from tracekit.util.machine import count_cores
 from tracekit.util.progress import log
 
 MOST_STREAMS_PER_GPU = 8
-METHOD = 1  # Raise it when a change to the calibration or network alters the text, to invalidate caches and runs.
+METHOD = 2  # Raise it with any change that alters the text. Stored runs and ONNX files are then not used with it.
+CALIBRATION = 1  # Raise it too if the change is to the calibration.
+
+
+class FastStream(WhisperStream):
+    """whisper-fast's stream. Its final gains nothing from a partial of the same audio, so that one can be left out."""
+
+    def feed_without_partial(self, samples: np.ndarray) -> None:
+        self._add(samples)
 
 
 def _source(model: str) -> Path:
@@ -46,7 +56,7 @@ def _prepare(settings: ReplaySettings) -> tuple[Path, Path | None]:
         log.info("Compiling %s for this CPU. This happens once.", settings.model)
         write_onnx_files(source, target, int8=kind == "int8")
 
-    padding, kind = derived_folder(f"padding-{METHOD}", source, calibrate), whisper.compute_type(settings)
+    padding, kind = derived_folder(f"padding-{CALIBRATION}", source, calibrate), whisper.compute_type(settings)
     if on_gpu:
         return padding, None
     require_choice("With whisper-fast on a CPU, --compute-type", kind, ("int8", "float32"))
@@ -64,7 +74,7 @@ def fast_decoder(settings: ReplaySettings, worker: int = 0, threads: int = 1) ->
 
 def _build(settings: ReplaySettings, worker: int, threads: int) -> WhisperStream:
     final = whisper.ExactDecoder(ctranslate2_folder(settings.final_model or settings.model), settings, worker, threads)
-    return WhisperStream(fast_decoder(settings, worker, threads), final, settings.vad)
+    return FastStream(fast_decoder(settings, worker, threads), final, settings.vad)
 
 
 def whisper_fast(
