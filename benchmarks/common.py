@@ -57,28 +57,28 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - started, result
 
 
-def spread(corpus: Path, turns: int, language: str, manifest: Path) -> Path:
-    """A manifest of that many turns, from all over the corpus."""
-    found = read_corpus(corpus)
-    chosen = found[:: max(1, len(found) // turns)][:turns]
-    rows = [{"id": t.id, "file_name": t.audio.path, "language": language, "text": t.reference} for t in chosen]
+def spread(corpora: list[tuple[Path, str]], turns: int, manifest: Path) -> Path:
+    """Write a manifest of that many turns, from all over the corpora. Each corpus comes with its language."""
+    found = [(turn, language) for corpus, language in corpora for turn in read_corpus(corpus)]
+    rows = [
+        {"id": turn.id, "file_name": turn.audio.path, "language": language, "text": turn.reference}
+        for turn, language in found[:: max(1, len(found) // turns)][:turns]
+    ]
     manifest.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
     return manifest
 
 
 def speech_sets(data: Path, turns: int, folder: Path) -> dict[str, Path]:
-    """Manifests of speech that whisper-fast was neither tuned nor calibrated on. Dictation: two full windows."""
+    """Manifests of speech that whisper-fast was neither tuned nor calibrated on. The dictation is six full windows."""
     (clips := folder / "dictation").mkdir(parents=True, exist_ok=True)
-    for start_s in (60, 150):
+    for start_s in range(30, 240, 35):
         clip = Clip(str(data / "long/dictation.mp3"), start_s * 1000, (start_s + 28) * 1000)
         soundfile.write(clips / f"{start_s}.wav", load_audio(clip), SAMPLE_RATE)
+    common_voice = data / "layouts/commonvoice"
     corpora = {
-        "readers": data / "readers",
-        "orders": data / "orders",
-        "russian": data / "layouts/commonvoice/ru",
-        "dictation": clips,
+        "dictation": [(clips, "en")],
+        "readers": [(data / "readers", "en")],
+        "orders": [(data / "orders", "en")],
+        "russian-chinese": [(common_voice / "ru", "ru"), (common_voice / "zh-CN", "zh")],
     }
-    return {
-        name: spread(corpus, turns, "ru" if name == "russian" else "en", folder / f"{name}.jsonl")
-        for name, corpus in corpora.items()
-    }
+    return {name: spread(sources, turns, folder / f"{name}.jsonl") for name, sources in corpora.items()}

@@ -1,6 +1,6 @@
 """How far whisper-fast's partials are from float32 faster-whisper's, beside int8 faster-whisper's.
 
-    python benchmarks/replay_drift.py DATA OUT [--model openai/whisper-base]
+    python benchmarks/replay_drift.py DATA OUT [--model openai/whisper-base] [--sets dictation orders]
 
 Runs are kept in OUT, so it can be stopped and resumed.
 """
@@ -33,11 +33,14 @@ def main() -> None:
     arguments.add_argument("data", type=Path)
     arguments.add_argument("out", type=Path)
     arguments.add_argument("--model", default=defaults.WHISPER)
-    arguments.add_argument("--turns", type=int, default=20)
+    arguments.add_argument("--turns", type=int, default=40, help="for each set of short turns")
+    arguments.add_argument("--sets", nargs="+", help="default: all")
     arguments.add_argument("--workers", type=int)
     options = arguments.parse_args()
     rows, everything = [], {"int8": [], "fast": []}
     for name, manifest in speech_sets(options.data, options.turns, options.out).items():
+        if options.sets and name not in options.sets:
+            continue
         runs = {kind: options.out / Path(options.model).name / name / kind for kind in RUNS}
         for kind, settings in RUNS.items():
             tracekit.replay(manifest, run=runs[kind], model=options.model, workers=options.workers, **settings)
