@@ -201,7 +201,7 @@ def test_unknown_pauses_give_a_lower_bound_and_not_zero(cli, tmp_path):
     assert ">=1" in shown
     assert "lower bounds" in " ".join(shown.split())
     tracekit.report(run=run)
-    assert "<td>≥1</td>" in (run / "report.html").read_text(encoding="utf-8")
+    assert ">≥1</td>" in (run / "report.html").read_text(encoding="utf-8")
 
 
 def without_end(trace):
