@@ -3,8 +3,8 @@
     python benchmarks/framework_parity.py RUN [DETECTOR]
 
 Test turns that have a pause are played, several to a call. A scripted recognizer sends each trace's
-partials as interims, and closes a segment `--final-ms` into each silence. An adapter hands on a turn only once its
-words are final, so `score` is also run with that time as the policy's shortest wait.
+partials as interims, and closes a segment `--final-ms` into each silence. `score` is given the same text. An adapter
+hands on a turn only once its words are final, so `score` is also run with that time as the policy's shortest wait.
 
 Time is simulated, so the result does not depend on the machine. On an idle one, `--real-time` adds its own delays.
 """
@@ -28,6 +28,8 @@ from tracekit import Endpointer, Run, Trace
 from tracekit.audio.decoding import SAMPLES_PER_MS, load_audio
 from tracekit.cli.output import table
 from tracekit.storage.splits import run_splits
+from tracekit.text import join
+from tracekit.traces import Partial
 
 CLOSE_MS = 100
 
@@ -48,6 +50,15 @@ def recognizer_events(trace: Trace, final_ms: int) -> list[Event]:
             said = text.split()
             events.append(Event(time_ms, "interim", " ".join(said[committed:])))
     return events
+
+
+def as_sent(trace: Trace, final_ms: int) -> Trace:
+    """The trace that an app would log from those events. It differs where a partial revised a closed segment."""
+    finals, partials = "", []
+    for time_ms, kind, text in recognizer_events(trace, final_ms):
+        partials.append(Partial(time_ms, join(finals, text), finals))
+        finals = partials[-1].text if kind == "final" else finals
+    return replace(trace, partials=tuple(partials), final=finals)
 
 
 def one_call(traces: list[Trace], final_ms: int, gap_ms: int) -> tuple[Playback, list[int]]:
@@ -82,13 +93,14 @@ async def played_ends(framework: str, endpointer: Endpointer, calls: list, final
 
 
 def scored_ends(detector: Path, traces: list[Trace], mode: str, **options: object) -> np.ndarray:
+    """When `score` ends each turn, or NaN for one that it sets aside."""
     with tempfile.TemporaryDirectory() as folder:
         with Run(folder).writer("import", {}) as writer:
             writer.add(traces)
         tracekit.score(str(detector), run=folder, split="all", **options)
         rows = pd.read_parquet(Path(folder) / "scores/turns.parquet")
     rows = rows[(rows.detector == str(detector)) & (rows["mode"] == mode)].set_index("id")
-    return rows.time_ms[[trace.id for trace in traces]].to_numpy(float)
+    return rows.time_ms.reindex([trace.id for trace in traces]).to_numpy(float)
 
 
 def main() -> None:
@@ -107,12 +119,13 @@ def main() -> None:
     endpointer, every = Endpointer.load(detector), run.traces()
     side = run_splits(run, every).side
     paused = [trace for trace in every if trace.pauses and trace.audio and side[trace.id] == "test"]
-    traces = paused[:: max(1, len(paused) // options.turns)][: options.turns]
+    paused = paused[: options.turns * 5 // 4]  # Some to spare, since `score` sets some aside.
+    sent = [as_sent(trace, options.final_ms) for trace in paused]
     policy = replace(endpointer.detector.policy, delay_ms=max(endpointer.detector.policy.delay_ms, options.final_ms))
-    ends = {
-        "score": scored_ends(detector, traces, "saved"),
-        "score, waiting for the final": (reference := scored_ends(detector, traces, "gated", **policy.to_json())),
-    }
+    scored = np.array([scored_ends(detector, sent, "saved"), scored_ends(detector, sent, "gated", **policy.to_json())])
+    counted = np.flatnonzero(~np.isnan(scored).any(axis=0))[: options.turns]
+    traces, reference = [paused[index] for index in counted], scored[1, counted]
+    ends = {"score": scored[0, counted], "score, waiting for the final": reference}
     calls = [traces[start : start + options.turns_per_call] for start in range(0, len(traces), options.turns_per_call)]
     for member in endpointer.detector.members:
         member.is_instant |= not options.real_time  # It then answers on the loop, and counts after its recorded time.
