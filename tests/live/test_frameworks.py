@@ -155,7 +155,7 @@ def played(framework):
     cases = shared_cases() | (pipecat_cases() if framework == "pipecat" else livekit_cases())
 
     async def play_all():
-        await asyncio.gather(*(case.play(framework) for case in cases.values()))
+        await asyncio.wait_for(asyncio.gather(*(case.play(framework) for case in cases.values())), 120)
 
     run_simulated(play_all())
     return cases
@@ -204,6 +204,8 @@ def test_pipecat_keeps_a_discarded_backchannel_from_the_detector():
 def test_pipecat_starts_the_reply_on_an_interim_and_keeps_it_only_if_the_final_agrees(name, replies):
     case = played("pipecat")[name]
     case.check()
+    if not pytest.importorskip("tracekit.live.pipecat").CAN_SPECULATE:
+        return
     started = [frame for frame in case.frames if type(frame).__name__ == "LLMContextFrame"]
     assert [(frame.speculation, frame.context.get_messages()[-1]["content"]) for frame in started] == replies
     assert sum(type(frame).__name__ == "UserTurnResponseCancelFrame" for frame in case.frames) == len(replies) - 1
@@ -257,7 +259,7 @@ def test_livekit_gets_the_words_usage_and_errors_of_the_wrapped_recognizer_once(
         wrapper = EndpointingSTT(Recognizer(capabilities=stt.STTCapabilities(True, True)), endpointer_of(Punctuation()))
         for name in ("metrics_collected", "error"):
             wrapper.on(name, lambda _, name=name: emitted.append(name))
-        async with wrapper.stream() as stream:
+        async with wrapper.stream(conn_options=agents.APIConnectOptions(max_retry=0)) as stream:
             stream.end_input()
             with pytest.raises(agents.APIError) if fails else nullcontext():
                 async for event in stream:

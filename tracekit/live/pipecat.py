@@ -19,6 +19,11 @@ try:
 except ImportError:
     raise missing_extra("The Pipecat strategy", "pipecat") from None
 
+# Pipecat 1.15 brought these frames and the present way to report and to speculate.
+BACKCHANNEL = getattr(frames, "UserBackchannelFrame", ())
+RESPONSE_CANCEL = getattr(frames, "UserTurnResponseCancelFrame", ())
+CAN_SPECULATE = hasattr(BaseUserTurnStopStrategy, "start_user_turn_speculation")
+
 
 class TurnStopStrategy(BaseUserTurnStopStrategy):
     """Ends the user's turn as `score` measured it, from the pipeline's audio, interims and finals.
@@ -75,9 +80,9 @@ class TurnStopStrategy(BaseUserTurnStopStrategy):
             call.add_interim(frame.text if self._is_open else "")
         elif isinstance(frame, frames.TranscriptionFrame) and self._is_open:
             call.add_final(frame.text, frame.finalized)
-        elif isinstance(frame, frames.TranscriptionFrame | frames.UserBackchannelFrame):
+        elif isinstance(frame, (frames.TranscriptionFrame, BACKCHANNEL)):
             self._discard_segment()
-        elif isinstance(frame, frames.UserTurnResponseCancelFrame):
+        elif isinstance(frame, RESPONSE_CANCEL):
             self._speculated_on = None
             return
         else:
@@ -97,17 +102,23 @@ class TurnStopStrategy(BaseUserTurnStopStrategy):
             await self._withdraw_speculation()
         if not (call.is_over if self.wait_for_transcript else call.is_decided):
             self._has_reported = False
-            if self._is_open and call.is_decided and call.transcript.interim:
+            if CAN_SPECULATE and self._is_open and call.is_decided and call.transcript.interim:
                 await self._speculate(call.transcript.text)
         elif not self._is_open:
             call.next_turn()
         elif not self._has_reported:
             self._has_reported = True
-            is_confirmed = self._speculated_on == normalize(call.transcript.finals)
-            if is_confirmed:
-                self._speculated_on = None
-            await self._withdraw_speculation()
+            await self._report()
+
+    async def _report(self) -> None:
+        is_confirmed = self._speculated_on == normalize(self._call.transcript.finals)
+        if is_confirmed:
+            self._speculated_on = None
+        await self._withdraw_speculation()
+        if CAN_SPECULATE:
             await self.report_user_turn_stopped(confirms_speculation=is_confirmed)
+        else:
+            await self.trigger_user_turn_stopped()
 
     async def _speculate(self, text: str) -> None:
         if (normalized := normalize(text)) and self._speculated_on is None:
