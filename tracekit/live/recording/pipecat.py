@@ -1,6 +1,7 @@
 """Record a Pipecat pipeline through an observer, which sees its frames without standing in their way."""
 
 import time
+from collections import OrderedDict
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from tracekit.live.recording.recorder import Call
 
 SOURCE_GONE_S = 1  # Sound from another source is taken once the first has sent none for this long.
+FRAMES_REMEMBERED = 4096
 
 
 def record(agent: Any, call: "Call") -> None:
@@ -35,6 +37,7 @@ class _Observer(BaseObserver):
         self._sound_at_s = 0.0
         self._line: list[TextPartForConcatenation] = []
         self._line_began_s = 0.0
+        self._pushed: OrderedDict[int, None] = OrderedDict()  # The ids of the newest frames.
 
     async def on_push_frame(self, data: Any) -> None:
         with self._call.guard():
@@ -44,7 +47,7 @@ class _Observer(BaseObserver):
                 # The transport passes words on as they are played, and drops those that an interruption cut.
                 if isinstance(data.source, BaseOutputTransport) and frame.append_to_context:
                     self._add_to_line(frame)
-            elif data.first_push and not is_second_copy:
+            elif self._is_first_push(data) and not is_second_copy:
                 self._on_frame(frame, data.source)
 
     async def cleanup(self) -> None:
@@ -52,6 +55,16 @@ class _Observer(BaseObserver):
             self._finish_line()
         self._call.close()
         await super().cleanup()
+
+    def _is_first_push(self, data: Any) -> bool:
+        """Every processor pushes a frame on. Newer releases of Pipecat mark the first push, and older ones do not."""
+        if hasattr(data, "first_push"):
+            return data.first_push
+        is_first = data.frame.id not in self._pushed
+        self._pushed[data.frame.id] = None
+        if len(self._pushed) > FRAMES_REMEMBERED:
+            self._pushed.popitem(last=False)
+        return is_first
 
     def _on_frame(self, frame: Any, source: Any) -> None:
         if isinstance(frame, frames.InputAudioRawFrame):
