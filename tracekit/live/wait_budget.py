@@ -22,7 +22,8 @@ class WaitBudget:
     """
 
     def __init__(self, wait_ms: float | None) -> None:
-        self._live_ms, self._longest_ms = (LIVE_WAIT_MS, LONGEST_WAIT_MS) if wait_ms is None else (wait_ms, wait_ms)
+        self._live_ms: float = LIVE_WAIT_MS if wait_ms is None else wait_ms
+        self._longest_ms: float = LONGEST_WAIT_MS if wait_ms is None else wait_ms
         self._offset_ms: float | None = None  # The clock minus the stream's time, at the turn's first call.
         self._deadline_ms = -math.inf
         self._began_ms = self._waited_ms = 0.0
