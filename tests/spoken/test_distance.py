@@ -15,7 +15,7 @@ from tracekit.spoken import count_words, distance, form, lag, next_word, spoken_
 from tracekit.spoken.alignment import STRETCH_WORDS
 from tracekit.text import words
 
-# The languages whose numbers docs/training.md promises.
+# The languages whose numbers docs/labels.md promises.
 NUMBER_LANGUAGES = (
     "af am ar az be bg bs ca cy da de el en es et fa fi fr he hi hu hy id is it ja kk km ko lb lo mk ms my ne nl nn no "
     "pl pt ru sk sq su sv ta th tr uk yue zh"
@@ -209,7 +209,7 @@ assert not {"icu4py", "opencc"} & set(sys.modules)
 
 
 def test_the_docs_give_the_right_distances_and_languages():
-    page = (Path(__file__).parents[2] / "docs/training.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/labels.md").read_text(encoding="utf-8")
     examples = re.findall(r"^\| [^|]+\. \| ([^|]+) \| ([^|]+) \| (\d) \|$", page, re.MULTILINE)
     assert len(examples) == 8
     assert [gap(partial, final) for partial, final, _ in examples] == [int(number) for *_, number in examples]
