@@ -50,7 +50,11 @@ def build_app() -> typer.Typer:
             bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
         ] = False,
     ) -> None:
-        """Train and score end-of-turn detectors on the partials that your recognizer really emits."""
+        """Measure and train end-of-turn detectors on your own recognizer's partial transcripts.
+
+        To see every step on sample recordings, run `tracekit demo`. With your own data, the usual order is replay (or
+        import), label, train, score, report and export.
+        """
 
     for name, module in COMMANDS.items():
         app.command(name)(import_module(f"tracekit.cli.{module}").command)

@@ -1,3 +1,5 @@
+"""The arguments and output of `tracekit check`."""
+
 from typing import Annotated
 
 from typer import Argument, Option
@@ -25,13 +27,26 @@ def _show(summary: Summary) -> None:
 @options.reads_checkpoints
 def command(
     cases: Annotated[
-        str | None, Argument(help="A table of text, label and perhaps context. Default: the packaged cases.")
+        str | None,
+        Argument(
+            help="A table with the columns text, label (1 is finished) and optionally context. Default: the "
+            "packaged cases."
+        ),
     ] = None,
     detector: options.Detector = None,
     run: options.RunFolder = defaults.RUN,
-    threshold: Annotated[float | None, Option(help="Default: 0.5 for a trained detector, else 0.2.")] = None,
+    threshold: Annotated[
+        float | None,
+        Option(
+            help="A text counts as finished above this probability. Default: 0.5 for a trained detector, and "
+            "otherwise 0.2."
+        ),
+    ] = None,
     as_json: options.AsJson = False,
     **checkpoint: object,
 ) -> None:
-    """Try a detector on finished and cut-off sentences, and list each miss."""
+    """Try a detector on finished and unfinished sentences.
+
+    It asks the detector's text model about each case, and lists those that it gets wrong. It needs no recordings.
+    """
     present(tracekit.check(**options.api_arguments(locals())).attrs["summary"], as_json, _show)

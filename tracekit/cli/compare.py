@@ -40,10 +40,17 @@ def command(
     run_a: Annotated[str, Argument(help="The run folder to use as the reference.")],
     run_b: Annotated[str, Argument(help="The run folder to compare with it.")],
     within: Annotated[
-        int, Option(help="A partial within this many words of its final is labelled complete.")
+        int, Option(help="A partial counts as finished if it is within this many words of its final.")
     ] = defaults.WITHIN,
     keep_untrusted: options.KeepUntrusted = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Report how the partials of two runs of one corpus differ."""
+    """Compare the partials of two runs of one corpus.
+
+    Use it to see what another recognizer, model or setting changes.
+
+    \b
+    Example:
+      tracekit compare run-exact run-fast
+    """
     present(tracekit.compare(**options.api_arguments(locals())).attrs["summary"], as_json, _show)

@@ -11,12 +11,16 @@ ColumnNames = Annotated[
     Option(
         "--column",
         metavar="NAME=COLUMN",
-        help="Name a column that is not recognized, such as text=utterance. Repeatable.",
+        help="Tell tracekit which of your columns to read for NAME, as in text=utterance. Repeatable.",
     ),
 ]
 SplitAtMs = Annotated[int | None, Option(help="Cut recordings into turns at silences of at least this length.")]
 Channel = Annotated[
-    int | None, Option(help="The user's channel, counted from 0. Speech on the other channel ends a turn.")
+    int | None,
+    Option(
+        help="For calls with one side on each channel: the user's channel, counted from 0. Speech on the other "
+        "channel ends a turn."
+    ),
 ]
 OneTurn = Annotated[
     bool, Option("--one-turn", help="Take each file as one turn, even if it sounds like a conversation.")

@@ -21,6 +21,9 @@ def _show_step(name: str, summary: Summary) -> None:
 
 
 def command(run: options.RunFolder = defaults.RUN, as_json: options.AsJson = False) -> None:
-    """Run every step on the packaged sample, in a few minutes."""
+    """Run every step on the sample recordings.
+
+    This takes a few minutes, and downloads the models on first use. Afterwards, open run/report.html.
+    """
     summary = tracekit.demo(run=run, on_step=None if as_json else _show_step).attrs["summary"]
     present(summary, as_json, lambda _: say(CAVEAT))

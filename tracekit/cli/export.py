@@ -1,3 +1,5 @@
+"""The arguments and output of `tracekit export`."""
+
 from typing import Annotated
 
 from typer import Option
@@ -23,9 +25,16 @@ def _show_predictions(summary: Summary) -> None:
 
 @options.reads_checkpoints
 def command(
-    onnx: Annotated[str | None, Option(metavar="DIR", help="Write the detector as ONNX.")] = None,
-    int8: Annotated[bool, Option("--int8", help="With --onnx: int8 matrices.")] = False,
-    eot_bench: Annotated[str | None, Option(metavar="FILE", help="Write predictions for eot-bench.")] = None,
+    onnx: Annotated[
+        str | None, Option(metavar="DIR", help="Write the detector to this folder as ONNX, which runs without torch.")
+    ] = None,
+    int8: Annotated[
+        bool, Option("--int8", help="With --onnx, quantize the language model to 8 bits, which is quicker and smaller.")
+    ] = False,
+    eot_bench: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Write the detector's predictions to this Parquet file, for LiveKit's eot-bench."),
+    ] = None,
     detector: options.Detector = None,
     run: options.RunFolder = defaults.RUN,
     split: options.Split = None,
@@ -35,7 +44,15 @@ def command(
     as_json: options.AsJson = False,
     **checkpoint: object,
 ) -> None:
-    """Export a detector as ONNX, or its predictions for eot-bench."""
+    """Export a detector as ONNX, or write eot-bench predictions.
+
+    Give either --onnx or --eot-bench. With --onnx, only --int8, --detector, --run and --json apply.
+
+    \b
+    Examples:
+      tracekit export --onnx detector-onnx --int8
+      tracekit export --eot-bench predictions.parquet
+    """
     scoring = options.api_arguments(locals())
     for name in ("onnx", "int8", "eot_bench", "detector", "run"):
         scoring.pop(name, None)

@@ -58,15 +58,27 @@ def command(
             "soniox or elevenlabs."
         ),
     ] = "auto",
-    corpus: Annotated[str | None, Option(help="The audio of the logs, which shows when the user spoke.")] = None,
+    corpus: Annotated[
+        str | None, Option(help="The recordings that belong to the logs. They show when the user spoke and paused.")
+    ] = None,
     columns: ColumnNames = None,
     split_at_ms: SplitAtMs = None,
     channel: Channel = None,
     one_turn: OneTurn = False,
-    append: Annotated[bool, Option("--append", help="Add to the run, and keep every turn that it holds.")] = False,
+    append: Annotated[
+        bool, Option("--append", help="Add these turns to the run, and keep every turn that it already holds.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Import partials from the Recorder's folder, your own logs or a service's messages."""
+    """Import partials that a live app has logged.
+
+    It reads the Recorder's folder, your own table of events, or the raw messages of a speech service.
+
+    \b
+    Examples:
+      tracekit import calls
+      tracekit import events.csv --corpus recordings
+    """
     arguments: dict[str, Any] = locals() | {"columns": parse_pairs("--column", columns)}
     del arguments["as_json"]
     present(tracekit.import_logs(**arguments).attrs["summary"], as_json, _show)

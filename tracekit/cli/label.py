@@ -58,25 +58,45 @@ def command(
     within: Annotated[
         str,
         Option(
-            metavar="N|auto", help="A partial within N words of its final is complete. auto chooses N from the lag."
+            metavar="N|auto",
+            help="A partial is finished if it is within N spoken words of its final. auto chooses N from the "
+            "recognizer's lag.",
         ),
     ] = str(defaults.WITHIN),
     rule: Annotated[
-        str, Option(help="distance labels by --within. speech-end labels by the time at which speech ended.")
+        str,
+        Option(
+            help="How to label: distance uses --within, and speech-end counts every partial from the end of speech "
+            "on as finished."
+        ),
     ] = "distance",
-    view: Annotated[str, Option(help="text reads whole partials. stable reads only their committed words.")] = "text",
+    view: Annotated[
+        str, Option(help="What to label: text (whole partials) or stable (only the words that will not change).")
+    ] = "text",
     clean: Annotated[
         list[str] | None,
-        Option(metavar="FILE", help="Complete turns to mix in, as text, CSV, JSON Lines or Parquet. Repeatable."),
+        Option(
+            metavar="FILE",
+            help="A file of complete turns to mix in, as plain text, CSV, JSON Lines or Parquet. Repeatable. "
+            "Default: the run's finals and, for English, the packaged turns.",
+        ),
     ] = None,
     clean_share: Annotated[
-        float, Option(help="The share of clean text among the training rows.")
+        float, Option(help="The share of the training rows that is clean text, from 0 to 1.")
     ] = defaults.CLEAN_SHARE,
     keep_punctuation: Annotated[
-        bool, Option("--keep-punctuation", help="Keep punctuation. Recognizers also add it to unfinished partials.")
+        bool,
+        Option(
+            "--keep-punctuation",
+            help="Keep punctuation. It is removed by default, because recognizers add it to unfinished partials too.",
+        ),
     ] = False,
     format: Annotated[
-        str, Option(help="yes-no for prompts and answers, or eos for next tokens (needs --tokenizer).")
+        str,
+        Option(
+            help="The kind of rows to write: yes-no (a prompt and an answer) or eos (a prefix and its next token, "
+            "which needs --tokenizer)."
+        ),
     ] = "yes-no",
     tokenizer: Annotated[
         str | None, Option(metavar="NAME", help="The model whose tokenizer is used for --format eos.")
@@ -85,7 +105,11 @@ def command(
     keep_untrusted: KeepUntrusted = False,
     as_json: AsJson = False,
 ) -> None:
-    """Label the partials, mix in clean text and write the dataset."""
+    """Label each partial as finished or unfinished.
+
+    It also mixes in clean text, which is written text that never went through the recognizer, and writes the dataset
+    that `tracekit train` reads.
+    """
     if within != "auto" and not within.isdecimal():
         raise tracekit.TracekitError(f"--within takes a number of words or auto; not {within!r}.")
     arguments = api_arguments(locals() | {"within": within if within == "auto" else int(within)})

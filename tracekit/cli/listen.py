@@ -1,3 +1,5 @@
+"""The arguments and output of `tracekit listen`."""
+
 import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -30,18 +32,46 @@ def _status(heard: "Heard") -> Any:
 
 
 def command(
-    audio: Annotated[str, Argument(help="A recording, or - for mono 16-bit PCM on standard input.")],
-    detector: Annotated[str | None, Option(metavar="DIR", help="Default: the run's own.")] = None,
+    audio: Annotated[str, Argument(help="A recording, or - to read mono 16-bit PCM from standard input.")],
+    detector: Annotated[
+        str | None, Option(metavar="DIR", help="The detector's folder. Default: the run's detector.")
+    ] = None,
     run: RunFolder = defaults.RUN,
-    recognizer: Annotated[str | None, Option(help="Default: the one that the detector was trained on.")] = None,
-    model: Annotated[str | None, Option(help="The Whisper model.")] = None,
-    language: str | None = None,
-    options: Annotated[list[str] | None, Option("--option", metavar="NAME=VALUE", help="As for replay.")] = None,
-    rate: Annotated[int, Option(help="The sample rate of standard input.")] = 16_000,
-    realtime: Annotated[bool, Option(help="Take a file at its own pace.")] = True,
+    recognizer: Annotated[
+        str | None,
+        Option(
+            help="A recognizer that `tracekit replay --help` lists. Default: the one that the detector was trained on."
+        ),
+    ] = None,
+    model: Annotated[
+        str | None, Option(help="The Whisper model. Default: the one that the detector was trained on.")
+    ] = None,
+    language: Annotated[
+        str | None,
+        Option(
+            help="A language code or name, such as en. Default: as in the replay that the detector was trained on, "
+            "or detected."
+        ),
+    ] = None,
+    options: Annotated[
+        list[str] | None,
+        Option("--option", metavar="NAME=VALUE", help="A setting for a recognizer other than Whisper. Repeatable."),
+    ] = None,
+    rate: Annotated[int, Option(help="The sample rate of standard input, in Hz.")] = 16_000,
+    realtime: Annotated[
+        bool, Option(help="Read a file at real-time pace. --no-realtime reads it as fast as possible.")
+    ] = True,
     as_json: AsJson = False,
 ) -> None:
-    """Run a recognizer and the Endpointer on live sound, and show each turn end."""
+    """Watch a detector end turns in live audio.
+
+    It runs a recognizer and the detector together, as an app would, and shows the words, the probability and each end
+    of a turn.
+
+    \b
+    Example:
+      tracekit listen call.wav
+    """
     listening = tracekit.listen(**api_arguments(locals() | {"options": parse_options(options)}))
     from rich.console import Console
     from rich.live import Live

@@ -6,37 +6,76 @@ from typing import Annotated, Any
 
 from typer import Option
 
-RunFolder = Annotated[str, Option("--run", metavar="DIR", help="The run folder.")]
+RunFolder = Annotated[
+    str, Option("--run", metavar="DIR", help="The folder that holds the traces and everything that is made from them.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]
-Append = Annotated[bool, Option("--append", help="Add to a run that holds another corpus.")]
+Append = Annotated[bool, Option("--append", help="Add these turns to a run that already holds another corpus.")]
 KeepUntrusted = Annotated[
-    bool, Option("--keep-untrusted", help="Take every turn as it was recorded: set none aside, and leave blips in.")
+    bool,
+    Option(
+        "--keep-untrusted",
+        help="Use every turn as it was recorded. By default, turns whose words and speech disagree are set "
+        "aside, and short noises do not count as speech.",
+    ),
 ]
 Detectors = Annotated[
     list[str] | None,
     Option(
         "--detector",
         metavar="D",
-        help="timer, punctuation, word-count, zero-shot, smart-turn, a folder, a Hugging Face model, module:name, "
-        "or several joined by +. Default: the run's own, else zero-shot.",
+        help="What to score: a detector's folder, timer, punctuation, word-count, zero-shot, smart-turn, a "
+        "Hugging Face model, your own function as module:name, or several joined by +. Repeatable. "
+        "Default: the run's detector, or zero-shot if it has none.",
     ),
 ]
-Split = Annotated[str | None, Option(help="all, train, validation or test. Default: test if trained on this run.")]
-Detector = Annotated[str | None, Option(metavar="D", help="As for score. Default: the run's own, else zero-shot.")]
-View = Annotated[str | None, Option(help="text or stable. Default: what the detector was trained on.")]
+Split = Annotated[
+    str | None,
+    Option(
+        help="Which turns to count: all, train, validation or test. Default: test if a detector was trained or "
+        "tuned on this run, and otherwise all."
+    ),
+]
+Detector = Annotated[
+    str | None,
+    Option(
+        metavar="D",
+        help="A detector's folder, or a name that `tracekit score --help` lists. Default: the run's detector, "
+        "or zero-shot if it has none.",
+    ),
+]
+View = Annotated[
+    str | None,
+    Option(
+        help="What the detector reads: text (whole partials) or stable (only the words that will not change). "
+        "Default: what it was trained on."
+    ),
+]
 AsrLatency = Annotated[
     int | None, Option(help="How late partials arrive in your app. Default: what the detector was tuned for, or 0.")
 ]
-Poll = Annotated[int | None, Option(help="How often your app asks the text model, if it does so on a timer.")]
-ModelTime = Annotated[
-    int | None, Option(help="How long a model takes to answer in your app. Default: as measured when it is saved.")
+Poll = Annotated[
+    int | None, Option(help="The time between two calls of the text model, if your app calls it on a timer.")
 ]
-Recipe = Annotated[str | None, Option(help="How to read a checkpoint made elsewhere: yes-no, decision-tokens or eos.")]
+ModelTime = Annotated[
+    int | None,
+    Option(
+        help="How long a model takes to answer in your app. Default: the time that is measured when the "
+        "detector is saved."
+    ),
+]
+Recipe = Annotated[
+    str | None, Option(help="For a model trained elsewhere, how it answers: yes-no, decision-tokens or eos.")
+]
 Prompt = Annotated[
     str | None, Option(help=r"A template with {text}, and perhaps {context} or {agent}. \n is a new line.")
 ]
-Answers = Annotated[str | None, Option(metavar="YES,NO", help="The answers for finished and unfinished.")]
-KeepPunctuation = Annotated[bool, Option("--keep-punctuation", help="Let the detector read punctuation.")]
+Answers = Annotated[
+    str | None, Option(metavar="YES,NO", help="The text model's two answers, for finished and for unfinished.")
+]
+KeepPunctuation = Annotated[
+    bool, Option("--keep-punctuation", help="Let the text model read punctuation, which is removed by default.")
+]
 
 
 def reads_checkpoints(command: Callable[..., None]) -> Callable[..., None]:

@@ -42,29 +42,41 @@ def show_replay(summary: Summary) -> None:
 
 def command(
     corpus: Annotated[
-        str | None, Argument(help="A recording, a folder or a manifest. Default: ./corpora, or the packaged sample.")
+        str | None,
+        Argument(
+            help="A recording, a folder of recordings, or a table that lists them. Default: ./corpora, or the "
+            "packaged sample."
+        ),
     ] = None,
     run: RunFolder = defaults.RUN,
     recognizer: Annotated[
         str,
         Option(
-            help="whisper (exact), whisper-fast, pocketsphinx, module:Class, "
-            "'command:PROGRAM ARGS' or livekit:PROVIDER."
+            help="The speech recognizer: whisper (as faster-whisper decodes), whisper-fast (much quicker), "
+            "pocketsphinx, your own as module:Class or 'command:PROGRAM ARGS', or a hosted one as "
+            "livekit:PROVIDER."
         ),
     ] = "whisper",
     options: Annotated[
         list[str] | None,
         Option("--option", metavar="NAME=VALUE", help="A setting for a recognizer other than Whisper. Repeatable."),
     ] = None,
-    model: Annotated[str, Option(help="The Whisper model: a name, a folder or a repository.")] = defaults.WHISPER,
-    final_model: Annotated[str | None, Option(help="Another Whisper model for the final transcript.")] = None,
+    model: Annotated[
+        str, Option(help="The Whisper model: a name, a folder or a Hugging Face repository.")
+    ] = defaults.WHISPER,
+    final_model: Annotated[
+        str | None, Option(help="The Whisper model for the final transcript. Default: the same as --model.")
+    ] = None,
     language: Annotated[
         str | None, Option(help="A language code or name, such as en. Default: from the corpus, or detected.")
     ] = None,
     step_ms: Annotated[int, Option(help="How much audio the recognizer gets between two partials.")] = defaults.STEP_MS,
-    tail_ms: Annotated[int, Option(help="How long to go on after the end of speech.")] = defaults.TAIL_MS,
+    tail_ms: Annotated[int, Option(help="How long to keep decoding after the end of speech.")] = defaults.TAIL_MS,
     vad: Annotated[
-        bool, Option(help="Start at the first speech and stop --tail-ms after the last. --no-vad decodes everything.")
+        bool,
+        Option(
+            help="Decode only from the first speech until --tail-ms after the last. --no-vad decodes the whole file."
+        ),
     ] = True,
     pause_decode: Annotated[
         bool, Option("--pause-decode", help="Ask for an extra partial 200 ms into each silence.")
@@ -79,23 +91,37 @@ def command(
     split_at_ms: SplitAtMs = None,
     channel: Channel = None,
     segments: Annotated[
-        str | None, Option(metavar="FILE", help="A table of who spoke when, by which to cut recordings into turns.")
+        str | None,
+        Option(metavar="FILE", help="A table of who spoke when, which is used to cut recordings into turns."),
     ] = None,
     user: Annotated[
         str | None, Option(metavar="ROLE", help="The user's role or speaker name in the --segments table.")
     ] = None,
     one_turn: OneTurn = False,
-    limit: Annotated[int | None, Option(help="Replay only this many turns, the first by id.")] = None,
+    limit: Annotated[int | None, Option(help="Replay only the first N turns, in the order of their ids.")] = None,
     workers: Annotated[int | None, Option(help="The number of worker processes. Default: one per core.")] = None,
     append: Append = False,
     drop_missing: Annotated[
-        bool, Option("--drop-missing", help="Remove the turns whose recordings the corpus no longer has.")
+        bool, Option("--drop-missing", help="Remove the turns whose recordings are no longer in the corpus.")
     ] = False,
-    shard: Annotated[str | None, Option(metavar="I/N", help="Replay only shard I of N, counted from 0.")] = None,
-    ray: Annotated[str | None, Option(metavar="ADDRESS", help="Replay on this Ray cluster.")] = None,
+    shard: Annotated[
+        str | None,
+        Option(metavar="I/N", help="Divide the corpus into N shards and replay only shard I, counted from 0."),
+    ] = None,
+    ray: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Replay on a Ray cluster, given as HOST:PORT or auto.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Replay recordings through a streaming recognizer and keep every partial."""
+    """Run recordings through a recognizer and store its partials.
+
+    Each recording is one turn, unless you cut it with --split-at-ms, --channel or --segments. If you run the command
+    again, it resumes, and replays only new or changed audio.
+
+    \b
+    Example:
+      tracekit replay calls --language en --recognizer whisper-fast
+    """
     arguments: dict[str, Any] = locals() | {
         "shard": _parse_shard(shard),
         "options": parse_options(options),

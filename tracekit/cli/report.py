@@ -1,3 +1,5 @@
+"""The arguments and output of `tracekit report`."""
+
 from typing import Annotated
 
 from typer import Option
@@ -16,12 +18,17 @@ def show_report(summary: Summary) -> None:
 
 def command(
     run: options.RunFolder = defaults.RUN,
-    audio: Annotated[bool, Option(help="Embed recordings.")] = True,
+    audio: Annotated[bool, Option(help="Embed the recordings in the page, so that you can play them.")] = True,
     audio_turns: Annotated[
-        int | None, Option(metavar="N", help="Embed at most this many, worst cases first. Default: 200.")
+        int | None, Option(metavar="N", help="Embed at most N recordings, starting with the worst turns. Default: 200.")
     ] = None,
-    output: Annotated[str | None, Option(metavar="FILE", help="Default: report.html in the run.")] = None,
+    output: Annotated[
+        str | None, Option(metavar="FILE", help="The HTML file to write. Default: report.html in the run.")
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Write one page on which to see and hear the results."""
+    """Write the last score as an HTML page, with audio.
+
+    The page says which detector to use, and lets you hear where it cuts people off. It is one file that works offline.
+    """
     present(tracekit.report(**options.api_arguments(locals())).attrs["summary"], as_json, show_report)

@@ -1,3 +1,5 @@
+"""The arguments and output of `tracekit show`."""
+
 from typing import Annotated, Any
 
 from typer import Argument
@@ -102,10 +104,16 @@ def _show(summary: Summary) -> None:
 
 
 def command(
-    turn_id: Annotated[str | None, Argument(metavar="[ID]", help="A turn to show on a timeline.")] = None,
+    turn_id: Annotated[
+        str | None, Argument(metavar="[ID]", help="The id of one turn. Default: summarise the whole run.")
+    ] = None,
     run: options.RunFolder = defaults.RUN,
     keep_untrusted: options.KeepUntrusted = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Summarise a run, or show one turn's partials, pauses, labels and fires."""
+    """Summarise a run, or print one turn's timeline.
+
+    The summary says how far the partials lag, and lists the turns that were set aside. The timeline has a turn's
+    partials, pauses and labels, and where each policy of the last score ended it.
+    """
     present(tracekit.show(**options.api_arguments(locals())).attrs["summary"], as_json, _show)

@@ -1,3 +1,5 @@
+"""The arguments and output of `tracekit tune`."""
+
 from typing import Annotated
 
 from typer import Option
@@ -21,21 +23,37 @@ def command(
     run: options.RunFolder = defaults.RUN,
     output: Annotated[
         str | None,
-        Option(metavar="DIR", help="Where to write. Default: the detector's folder, else the run's detector."),
+        Option(
+            metavar="DIR",
+            help="The folder to write. Default: the detector's own folder if it has one, or detector in the run.",
+        ),
     ] = None,
     budget: Annotated[
         float | None,
-        Option(metavar="SHARE", help="Share of pauses that may be cut off. Default: the detector's, or 0.05."),
+        Option(
+            metavar="SHARE",
+            help="The share of pauses that may be cut off, from 0 to 1. Default: what the detector was tuned for, "
+            "or 0.05.",
+        ),
     ] = None,
     asr_latency_ms: options.AsrLatency = None,
     poll_ms: options.Poll = None,
     model_ms: options.ModelTime = None,
-    by: Annotated[str | None, Option(metavar="language", help="Give each language a policy of its own.")] = None,
-    inputs: Annotated[str | None, Option(help="text or audio: keep only the models for that input.")] = None,
+    by: Annotated[
+        str | None, Option(metavar="language", help="Give each language that has enough pauses its own policy.")
+    ] = None,
+    inputs: Annotated[str | None, Option(help="Keep only the models for this input: text or audio.")] = None,
     view: options.View = None,
     keep_untrusted: options.KeepUntrusted = False,
     as_json: options.AsJson = False,
     **checkpoint: object,
 ) -> None:
-    """Fit a detector's combiner and policy again, without training, and save it."""
+    """Tune a detector's waits for your app, without training.
+
+    It finds the quickest policy that stays within --budget under your app's delays, and saves the detector with it.
+
+    \b
+    Example:
+      tracekit tune --budget 0.03 --asr-latency-ms 150
+    """
     present(tracekit.tune(**options.api_arguments(locals())).attrs["summary"], as_json, _show)
