@@ -87,8 +87,8 @@ def test_a_step_costs_no_more_as_the_window_fills_and_the_words_stay():
     )
     cached = [decoder.decode(LONG_SPEECH[:end], "en").text for end in range(40 * STEP, 80 * STEP + 1, STEP)][-1]
     positions, tokens = zip(*((sizes[0], max(sizes[1:])) for sizes in passes[1:]), strict=True)
-    assert max(positions) < 1.2 * positions[0] < 300
-    assert max(tokens) <= 21 < len(words(cached)) / 2
+    assert max(positions) < 1.25 * positions[0] < 300
+    assert max(tokens) <= 34 < len(words(cached))
     decoder.reset()
     afresh = decoder.decode(LONG_SPEECH[: 80 * STEP], "en").text
     assert word_errors(words(cached), words(afresh)) < 0.1 * len(words(afresh))

@@ -10,7 +10,7 @@ from tracekit.recognizers.whisper.fast.growing_mel import POSITIONS, GrowingMel
 from tracekit.recognizers.whisper.fast.padding import Padding, pooled_from
 
 MARGIN = 40  # Positions after the audio that are also computed, because speech affects the padding next to it.
-REFRESHED = 180  # The most old positions that a step of 300 ms computes again.
+REFRESHED = 220  # The most old positions that a step of 300 ms computes again.
 REFRESHED_PER_ROOT = 7  # A short window needs fewer: this many times the square root of its length.
 STEP_POSITIONS = 15  # A step longer than these 300 ms changes more, so it refreshes more in proportion.
 SETTLING = 10  # Added to each age, so that the newest positions do not take all of the refreshes.

@@ -8,9 +8,9 @@ import numpy as np
 from tracekit.recognizers.whisper.fast.engines import Engine
 
 NEWEST = 6  # The tokens at the end of a draft that are always checked,
-RECHECKED = 10  # and how many older ones are.
+RECHECKED = 24  # and how many older ones are.
 AFTER_CORRECTION = 5  # A correction can change what follows, so the rest of the draft stays only if this many hold.
-SMALLEST_LEAD = 0.1  # Added to each lead, so that near ties do not take all of the checks.
+SMALLEST_LEAD = 0.5  # Added to each lead, so that near ties do not take all of the checks.
 UNKNOWN_LEAD = 10.0  # For the tokens of a prompt, which predict nothing. They are refreshed as seldom as sure ones.
 SLOTS_STEP = 32
 
@@ -46,15 +46,14 @@ class CachedText:
         """
         settled = max(0, min(self._kept, count - NEWEST))
         old = np.setdiff1d(np.arange(settled), always)
-        doubt = (now - self._computed_at[old]) / (self.leads[old] + SMALLEST_LEAD) ** 2
+        doubt = (now - self._computed_at[old]) / (self.leads[old] + SMALLEST_LEAD)
         doubtful = old[np.argsort(-doubt, kind="stable")[:RECHECKED]]
         return np.unique(np.concatenate([doubtful, always, np.arange(settled, count)]))
 
     def snapshot(self) -> "CachedText":
         """A copy for `resume` to read after this one has changed."""
         other = copy.copy(self)
-        other.leads, other._computed_at = self.leads.copy(), self._computed_at.copy()
-        other._memory = copy.deepcopy(self._memory)
+        other.leads, other._memory = self.leads.copy(), copy.deepcopy(self._memory)
         return other
 
     def resume(self, draft: "CachedText", source: int, corrected: int, count: int) -> np.ndarray:
@@ -71,7 +70,8 @@ class CachedText:
         kept = range(start, min(count - NEWEST, start + draft._kept - first))
         if kept:
             here, there = slice(start, kept.stop), slice(first, first + len(kept))
-            self.leads[here], self._computed_at[here] = draft.leads[there], draft._computed_at[there]
+            self.leads[here] = draft.leads[there]
+            self._computed_at[here] = 0  # They followed other words, so they are the first to be checked next time.
             self._memory[..., here, :] = draft._memory[..., there, :]
         return np.array([position for position in range(corrected, count) if position not in kept])
 
