@@ -39,6 +39,8 @@ def main() -> None:
         pickle.dump(value, answers)
         answers.flush()
 
+    reported = 0.0
+
     def report(share: float) -> None:
         nonlocal reported
         if time.monotonic() - reported >= REPORT_EVERY_S:

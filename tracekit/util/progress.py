@@ -23,7 +23,8 @@ def progress(what: str, total: int, done: float = 0) -> Iterator[Callable[[float
 
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
         with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-            task = bar.add_task(what, total=total, completed=done + 1e-6)  # Parts may add up to just under a whole.
+            task = bar.add_task(what, total=total)
+            bar.update(task, completed=done + 1e-6)  # Parts may add up to just under a whole.
             yield lambda count: bar.advance(task, count)
         return
 

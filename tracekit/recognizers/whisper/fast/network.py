@@ -24,7 +24,7 @@ class Projection(nn.Module):
         weight = torch.cat([layer.weight for layer in layers])
         biases = [torch.zeros_like(layer.weight[:, 0]) if layer.bias is None else layer.bias for layer in layers]
         self.norm = norm
-        self.linear: Any = nn.Linear(*weight.T.shape, device="meta")
+        self.linear: Any = nn.Linear(weight.shape[1], weight.shape[0], device="meta")
         self.linear.weight, self.linear.bias = nn.Parameter(weight, False), nn.Parameter(torch.cat(biases), False)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -73,6 +73,6 @@ def quantize_projections(part: nn.Module, peaks: dict[nn.Module, Tensor], kind: 
     for projection in [module for module in part.modules() if isinstance(module, Projection)]:
         norm, weight = projection.norm, projection.linear.weight
         shift = (peaks[norm] / weight.abs().amax(dim=0).clamp(min=1e-6)).sqrt()
-        norm.weight /= shift
-        norm.bias /= shift
+        norm.weight.div_(shift)
+        norm.bias.div_(shift)
         projection.linear = kind(weight * shift, projection.linear.bias)
