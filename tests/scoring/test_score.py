@@ -171,7 +171,7 @@ def test_show_has_the_fire_until_the_traces_change(cli, run):
     cli("label")
     cli("score", "--detector", "punctuation")
     timeline = cli("show", "t000003").stdout
-    assert all(mark in timeline for mark in ("end of speech", ">> gated", "done", "unfinished"))
+    assert all(mark in timeline for mark in ("end of speech", ">> gated", " finished", "unfinished"))
     write_run(run, [turn("new", {300: "[red]hi\x1b[0m"}, "hi")])
     timeline = cli("show", "new").stdout
     assert "[red]hi" in timeline

@@ -72,7 +72,7 @@ def _show_turn(summary: Summary) -> None:
         label = (
             f"({partial['left_out'].replace('_', ' ')})"
             if partial["left_out"]
-            else ("unfinished", "done")[partial["label"]]
+            else ("unfinished", "finished")[partial["label"]]
         )
         probability = None if partial["probability"] is None else f"{partial['probability']:.3f}"
         events.append((partial["time_ms"], text, label, partial["distance"], probability))
