@@ -131,14 +131,9 @@ def build_rows(
         )
         problem = f"No partial could be labelled ({reasons or 'the turns have no partials'})."
         raise TracekitError(" ".join([problem, *describe_checks(count_checks(traces))]))
-    negatives, positives = (
-        {
-            normalize(row.transcript) if rule.keep_punctuation else row.transcript
-            for row in rows["train"]
-            if row.label == value
-        }
-        for value in (0, 1)
-    )
+    texts = [normalize(row.transcript) if rule.keep_punctuation else row.transcript for row in rows["train"]]
+    positives = {text for text, row in zip(texts, rows["train"], strict=True) if row.label}
+    negatives = {(text, row.agent) for text, row in zip(texts, rows["train"], strict=True) if not row.label}
     real = RealTexts(positives, negatives, {normalize(trace.final) for trace in training}, held_out)
     wanted = round(len(rows["train"]) * clean_share / (1 - clean_share))
     mixed_in = CleanMixer(real, rule, seed, tally).rows(sentences or default_clean(training), wanted)

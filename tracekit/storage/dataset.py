@@ -1,6 +1,7 @@
 """The rows of a dataset, and how they are stored in Parquet."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -29,6 +30,8 @@ FORMAT_VERSION = 1
 OLD_DATASET_NOTICE = "The dataset was labelled with an earlier definition of distance. Run `tracekit label` again."
 EOS_LABELS = ("incomplete", "complete")  # How the eos format spells the labels 0 and 1.
 
+_agent_line = lru_cache(maxsize=1)(agent_line)  # The rows of a turn follow one another, and share its context.
+
 
 class Example(NamedTuple):
     """A text, labelled as a complete turn or an incomplete one. Labelling writes these and training reads them."""
@@ -44,13 +47,15 @@ class Example(NamedTuple):
     distance: int | None = None  # How many spoken words it is from the complete turn.
     time_ms: int | None = None  # When the partial was emitted.
     before_pause: bool = False  # Whether the text stood in a pause, after which the speaker went on.
+    weight: float = 1.0  # How much the row counts in training. It is not stored.
 
     @property
     def agent(self) -> str:
         """What the agent said last before this turn, in the form in which a prompt holds it."""
-        return agent_line(self.context)
+        return _agent_line(self.context)
 
 
+_STORED = Example._fields[:-1]
 SCHEMA = pa.schema(
     [
         *((name, pa.string()) for name in ("turn_id", "source", "transcript", "raw_transcript")),
@@ -78,13 +83,13 @@ class Rows(NamedTuple):
 def yes_no_rows(examples: Sequence[Example]) -> Rows:
     """The rows in the yes-no format, each with its prompt and completion."""
     columns = example_columns(examples)
-    columns["prompt"] = [fill(YES_NO_PROMPT, text) for text in columns["transcript"]]
+    columns["prompt"] = [fill(YES_NO_PROMPT, example.transcript, example.agent) for example in examples]
     columns["completion"] = [YES if label else NO for label in columns["label"]]
     return Rows(columns, SCHEMA)
 
 
 def example_columns(examples: Sequence[Example]) -> dict[str, Sequence[Any]]:
-    return {name: [example[index] for example in examples] for index, name in enumerate(Example._fields)}
+    return {name: [example[index] for example in examples] for index, name in enumerate(_STORED)}
 
 
 def _distinct(contexts: Sequence[tuple[Message, ...]]) -> dict[int, tuple[Message, ...]]:
@@ -143,7 +148,7 @@ def _read_examples(path: Path) -> list[Example]:
             table = table.append_column("before_pause", pa.repeat(False, len(table)))
         columns = {
             name: to_records(table[name], Message) if name == "context" else table[name].to_pylist()
-            for name in Example._fields
+            for name in _STORED
         }
         columns["label"] = [EOS_LABELS.index(label) if isinstance(label, str) else label for label in columns["label"]]
         columns["context"] = [contexts.setdefault(context, context or ()) for context in columns["context"]]

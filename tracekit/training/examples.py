@@ -1,6 +1,7 @@
-"""Labelled texts to learn from: the run's dataset, or files made elsewhere."""
+"""Labelled texts to learn from: the run's dataset, files made elsewhere, or clean text alone."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,9 @@ from typing import Any, NamedTuple
 
 from tracekit.detectors.seen import Seen
 from tracekit.errors import TracekitError
+from tracekit.labelling.clean_mixing import CleanMixer, RealTexts
+from tracekit.labelling.clean_text import packaged_turns, read_clean
+from tracekit.labelling.partials import LabelRule
 from tracekit.scoring.seen_turns import partial_texts, seen_texts, seen_turns
 from tracekit.storage.dataset import Example, read_dataset
 from tracekit.storage.run import Run
@@ -16,6 +20,7 @@ from tracekit.tables import Columns, read_rows
 from tracekit.tables.labels import read_label
 from tracekit.text import normalize
 from tracekit.traces import VIEWS, Trace
+from tracekit.training.row_choice import weighed_by_silence, with_short_answers, without_paused_positives
 from tracekit.util.progress import log
 
 COLUMNS: Columns = {
@@ -47,7 +52,20 @@ def from_run(run: Run) -> Examples:
     side = run_splits(run, spoken).side
     trained, validated = (seen_turns([t for t in spoken if side[t.id] == split], run.cache) for split in SPLITS[:2])
     trained |= seen_texts(row.transcript for row in rows["train"] if row.source == "clean" and row.label)
+    rows["train"] = without_paused_positives(weighed_by_silence(rows["train"], spoken))
+    if not settings["clean"] and any(row.turn_id is None for row in rows["train"]):  # It has packaged text.
+        rows["train"] = with_short_answers(rows["train"])
     return Examples(rows, settings["keep_punctuation"], trained, validated, {"dataset": settings}, settings["view"])
+
+
+def from_clean_text(paths: Sequence[Path], keep_punctuation: bool, seed: int) -> Examples:
+    """The packaged turns and those in `paths`, whole and cut short. All are for training."""
+    turns = [turn for path in paths for turn in read_clean(path)] + packaged_turns()
+    mixer = CleanMixer(RealTexts(), LabelRule(keep_punctuation=keep_punctuation), seed, Counter())
+    rows = mixer.rows(turns, 2 * len(turns))
+    trained = seen_texts(row.transcript for row in rows if row.label)
+    origin = {"clean": [path.name for path in paths]}
+    return Examples({"train": rows, "validation": [], "test": []}, keep_punctuation, trained, Seen(), origin)
 
 
 class _Group(NamedTuple):

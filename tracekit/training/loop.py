@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,9 +27,10 @@ class EncodedRows(NamedTuple):
     prompts: list[Prompt]
     labels: np.ndarray
     targets: np.ndarray  # For the eos recipe, the next word's token; -1 where only the label is known.
+    weights: np.ndarray
 
     def take(self, rows: Sequence[int]) -> "EncodedRows":
-        return EncodedRows([self.prompts[row] for row in rows], self.labels[rows], self.targets[rows])
+        return EncodedRows([self.prompts[row] for row in rows], *(column[rows] for column in self[1:]))
 
     def sample(self, most: int) -> "EncodedRows":
         return self.take(np.random.default_rng(0).permutation(len(self.labels))[:most].tolist())
@@ -48,14 +50,14 @@ def _summed_loss(network: CausalLM, batch: Batch, encoded: EncodedRows) -> Tenso
     """Cross-entropy of the one token after each prompt."""
     with precision(network):
         logits = network.logits(network.states(batch))
-    labels, targets = (torch.as_tensor(column[batch.indices], device=network.device) for column in encoded[1:])
+    labels, targets, weights = (torch.as_tensor(each[batch.indices], device=network.device) for each in encoded[1:])
     loss = torch.nn.functional.binary_cross_entropy_with_logits(
         network.log_odds(logits), labels.float(), reduction="none"
     )
     if not network.readout.negative:
         word_loss = torch.nn.functional.cross_entropy(logits, targets.clamp(min=0), reduction="none")
         loss = torch.where(targets >= 0, word_loss, loss)
-    return loss.sum()
+    return (loss * weights).sum()
 
 
 def batch_rows(prompts: Sequence[Prompt], schedule: Schedule) -> list[np.ndarray]:
@@ -76,17 +78,34 @@ def _validation_loss(network: CausalLM, encoded: EncodedRows) -> float:
     return total / len(encoded.labels)
 
 
+def _lora_forward(layer: Any, x: Tensor) -> Tensor:
+    """What PEFT computes for one adapter without dropout, with half as many passes over the activations."""
+    base = layer.get_base_layer()
+    flat = x.reshape(-1, x.shape[-1]).to(base.weight.dtype)
+    down, up = layer.lora_A["default"], layer.lora_B["default"]
+    return torch.addmm(base(flat), down(flat), up.weight.T, alpha=layer.scaling["default"]).view(*x.shape[:-1], -1)
+
+
+def _make_quicker(network: CausalLM) -> None:
+    from peft.tuners.lora import Linear as LoraLinear
+
+    for module in network.body.modules():
+        if type(module) is LoraLinear and type(module.get_base_layer()) is torch.nn.Linear:
+            module.forward = partial(_lora_forward, module)
+    if has_bfloat16(network.device):  # Frozen weights are cast once, not at every step.
+        for weight in network.body.parameters():
+            if not weight.requires_grad:
+                weight.data = weight.data.bfloat16()
+    if network.device.type == "cpu":  # On rows this short, the fused kernel's backward pass is the slower one.
+        network.body.set_attn_implementation("eager")
+
+
 def fit(
     network: CausalLM, training: EncodedRows, validation: EncodedRows, schedule: Schedule, checkpoints: Checkpoints
 ) -> State:
     """Train, and leave the weights at the best validation loss. Dropout stays off, so a resumed run is the same run."""
     trainable = {name: weight for name, weight in network.model.named_parameters() if weight.requires_grad}
-    if has_bfloat16(network.device):  # Frozen matrices are cast once, not at every step.
-        for module in network.body.modules():
-            if isinstance(module, torch.nn.Linear) and not module.weight.requires_grad:
-                module.to(torch.bfloat16)
-    if network.device.type == "cpu":  # On rows this short, the fused kernel's backward pass is the slower one.
-        network.body.set_attn_implementation("eager")
+    _make_quicker(network)
     optimizer = torch.optim.AdamW(trainable.values(), schedule.learning_rate, weight_decay=0.0, fused=True)
     steps = batch_rows(training.prompts, schedule)
     validation = validation.sample(VALIDATION_ROWS)
