@@ -78,13 +78,17 @@ def money() -> str:
     amount = random.choice([random.randint(2, 99), 10 * random.randint(10, 99), 50 * random.randint(20, 190)])
     unit, cents = random.choice(["dollars", "dollars", "pounds", "euros"]), random.randint(11, 99)
     with_cents = f"{in_words(amount)} ~ dollars / and {in_words(cents).replace(' ~', '')} cents"
-    return random.choice([f"${amount}", f"${amount}.{cents}", f"{amount} ~ {unit}", f"{in_words(amount)} ~ {unit}", with_cents])
+    return random.choice(
+        [f"${amount}", f"${amount}.{cents}", f"{amount} ~ {unit}", f"{in_words(amount)} ~ {unit}", with_cents]
+    )
 
 
 def date() -> str:
     day, month = random.randint(1, 30), pick("month")
     ordinal = random.choice([in_words(day, "ordinal"), in_words(day, "ordinal_num")])
-    return random.choice([f"{month} {ordinal}", f"{month} the {ordinal}", f"{month} {day}", f"the {ordinal} ~ of {month}"])
+    return random.choice(
+        [f"{month} {ordinal}", f"{month} the {ordinal}", f"{month} {day}", f"the {ordinal} ~ of {month}"]
+    )
 
 
 def year() -> str:
@@ -138,7 +142,9 @@ def email() -> str:
     name = random.choice([f"{first} dot {last}", f"{first[0]} {last}", f"{first} underscore {last}", " ".join(first)])
     ending = random.choice(["com", "com", "org", "net", "co ~ dot uk"])
     written = f"{first}.{last}@{domain}.com"
-    return random.choice([f"{name} at {domain} dot {ending}"] * 3 + [f"{name} {number(1, 99)} at {domain}.com", written])
+    return random.choice(
+        [f"{name} at {domain} dot {ending}"] * 3 + [f"{name} {number(1, 99)} at {domain}.com", written]
+    )
 
 
 _SLOTS = {

@@ -118,7 +118,7 @@ def test_the_folder_loads_in_datasets(labelled, tmp_path):
     loaded = datasets.load_dataset(str(labelled[0] / "dataset"), cache_dir=str(tmp_path))
     assert set(loaded) == {"train", "validation", "test"}
     row = loaded["train"][0]
-    assert row["prompt"].endswith(row["transcript"])
+    assert f"Speaker: {row['transcript']}" in row["prompt"]
     assert row["completion"] == (" yes" if row["label"] else " no")
 
 
@@ -150,7 +150,7 @@ def test_clean_text_in_every_format(tmp_path):
     )
     pd.DataFrame([record]).to_parquet(tmp_path / "a.parquet")
     for name in ("a.jsonl", "a.csv", "a.parquet"):
-        assert [(s.raw_transcript, s.context) for s in read_clean(tmp_path / name)] == [
+        assert [(s.raw_transcript, s.context) for s, _ in read_clean(tmp_path / name)] == [
             ("Yes, please.", (Message("assistant", "Milk?"),))
         ]
 

@@ -35,7 +35,21 @@ export function words(normalized) {
 export function agentLine(context, prompt) {
   const skipped = ["user", "system", "tool", "function", "developer"];
   const spoken = context.filter(({ role, content }) => content?.trim() && !skipped.includes(role.trim().toLowerCase()));
-  return /\{(agent|context)\}/.test(prompt) ? singleSpaced(spoken.at(-1)?.content ?? "") : "";
+  return /\{(agent|context|question)\}/.test(prompt) ? singleSpaced(spoken.at(-1)?.content ?? "") : "";
+}
+
+function digitsAtEnd(text) {
+  const unit = /^(one|two|three|four|five|six|seven|eight|nine)$/;
+  let [count, next] = [0, ""];
+  for (const word of text.split(" ").slice(-20).reverse()) {
+    if (/^\p{Nd}+$/u.test(word)) count += [...word].length;
+    else if (unit.test(word) || /^(zero|oh|double)$/.test(word)) count += 1;
+    else if (/^(ten|eleven|twelve|(thir|four|fif|six|seven|eigh|nine)teen|triple)$/.test(word)) count += 2;
+    else if (/^(twen|thir|for|fif|six|seven|eigh|nine)ty$/.test(word)) count += unit.test(next) ? 1 : 2;
+    else break;
+    next = word;
+  }
+  return count;
 }
 
 export function promptTokens(tokenizer, specialTokens, settings, text, agent) {
@@ -56,7 +70,9 @@ export function promptTokens(tokenizer, specialTokens, settings, text, agent) {
   let ids;
   for (;;) {
     const slots = { text, agent, context: agent && `agent: ${agent}` };
-    ids = encode(settings.prompt.replace(/\{(text|agent|context)\}/g, (_, slot) => slots[slot]));
+    slots.question = agent && `Agent: ${lastCharacters(agent, 120)}\n`;
+    slots.digits = digitsAtEnd(text) < 2 ? "" : ` #${digitsAtEnd(text)}`;
+    ids = encode(settings.prompt.replace(/\{(text|agent|context|question|digits)\}/g, (_, slot) => slots[slot]));
     const excess = ids.length - (settings.max_tokens - 1);
     if (excess <= 0) break;
     if (agent) agent = shorten(agent, excess);

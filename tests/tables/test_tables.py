@@ -125,11 +125,11 @@ def test_a_message_made_of_parts_is_their_text():
 
 
 def test_only_rows_labelled_complete_are_clean_turns(tmp_path):
-    assert [sentence.raw_transcript for sentence in read_clean(TABLES / "clean-labels.csv")] == ["Set a timer."]
+    assert [sentence.raw_transcript for sentence, _ in read_clean(TABLES / "clean-labels.csv")] == ["Set a timer."]
     with pytest.raises(TracekitError, match="line 2: label is 'cut off'"):
         read_clean(save(tmp_path, "text,label", "I would,cut off"))
 
 
 def test_compressed_clean_text_is_read_as_a_table():
-    (sentence,) = read_clean(TABLES / "clean.jsonl.gz")
+    ((sentence, _),) = read_clean(TABLES / "clean.jsonl.gz")
     assert (sentence.raw_transcript, sentence.agent, sentence.language) == ("Set a timer.", "How can I help?", "en")

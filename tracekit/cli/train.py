@@ -5,8 +5,13 @@ from typer import Argument, Option
 import tracekit
 from tracekit import defaults
 from tracekit.cli import options
-from tracekit.cli.output import Summary, percent, present, show_checks, table
+from tracekit.cli.output import Summary, percent, present, say, show_checks, table
 from tracekit.cli.policies import say_written, show_tuning
+
+STARTER_ADVICE = """\
+This is a start: the detector has read only written text, and its waits are cautious guesses. To improve it:
+  1. Add `tracekit.Recorder` to your agent and run `tracekit import FOLDER`, or `tracekit replay` your recordings.
+  2. Run `tracekit tune` to fit the waits to your speakers, or `label` and `train` to learn from them."""
 
 
 def show_training(summary: Summary) -> None:
@@ -29,6 +34,8 @@ def show_training(summary: Summary) -> None:
     show_checks(summary)
     show_tuning(summary)
     say_written(summary["detector"], summary["previous"])
+    if summary["starter"]:
+        say(STARTER_ADVICE)
 
 
 def command(
@@ -41,6 +48,9 @@ def command(
     ] = None,
     inputs: Annotated[
         str | None, Option(help="text, audio or text,audio. Default: all that the run has enough data for.")
+    ] = None,
+    clean: Annotated[
+        list[str] | None, Option(metavar="FILE", help="Complete turns to learn from when there are no traces yet.")
     ] = None,
     budget: Annotated[
         float, Option(metavar="SHARE", help="Share of pauses that the policy may cut off.")
@@ -57,12 +67,12 @@ def command(
     prompt: options.Prompt = None,
     answers: options.Answers = None,
     keep_punctuation: options.KeepPunctuation = False,
-    epochs: Annotated[int | None, Option(help="Default: the recipe's, but at most 250 steps.")] = None,
-    learning_rate: Annotated[float | None, Option(help="Default: 5e-4 for LoRA, 2e-5 for full.")] = None,
+    epochs: Annotated[int | None, Option(help="Default: the recipe's, but at most 22,400 rows in all.")] = None,
+    learning_rate: Annotated[float | None, Option(help="Default: 7e-4 for LoRA, 2e-5 for full.")] = None,
     batch_size: Annotated[int | None, Option(help="Default: the recipe's.")] = None,
     seed: int = 0,
     keep_untrusted: options.KeepUntrusted = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Train a detector that reads and listens, and tune its policy."""
+    """Train a detector that reads and listens, and tune its policy. With no traces, train a starter from text."""
     present(tracekit.train(**options.api_arguments(locals())).attrs["summary"], as_json, show_training)

@@ -16,7 +16,7 @@ from tracekit.policy import Policy
 from tracekit.scoring.evaluation import Conditions, Evaluation
 from tracekit.storage.probability_cache import ProbabilityCache
 from tracekit.storage.run import Run
-from tracekit.training.examples import Examples, from_files, from_run
+from tracekit.training.examples import Examples, from_clean_text, from_files, from_run
 from tracekit.training.parts import choose_parts
 from tracekit.training.recipes import RECIPE_SETTINGS, make_schedule
 from tracekit.training.saving import DetectorOutput
@@ -30,6 +30,9 @@ from tracekit.util.progress import log
 if TYPE_CHECKING:
     import pandas as pd
 
+# Nothing is known of the speakers yet, so even a sure detector outlasts most pauses, and an unsure one nearly all.
+STARTER_POLICY = Policy.graded([(0.1, 2500), (0.5, 1500), (0.95, 800)])
+
 
 def train(
     files: PathLike | Sequence[PathLike] = (),
@@ -37,6 +40,7 @@ def train(
     run: PathLike = defaults.RUN,
     output: PathLike | None = None,
     inputs: str | None = None,
+    clean: PathLike | Sequence[PathLike] = (),
     budget: float = defaults.BUDGET,
     asr_latency_ms: int = 0,
     poll_ms: int = 0,
@@ -56,12 +60,16 @@ def train(
 ) -> "pd.DataFrame":
     """Train a detector's text and audio models, fit its combiner and policy, and save it.
 
+    If the run has no traces and no files are given, this makes the starter: a text detector that learns from the
+    packaged turns and `clean`, with a cautious policy.
+
     Args:
         files: Labelled texts made elsewhere, for the text model. The default is the run's dataset.
         run: The run folder. Its test turns are never used.
         output: The folder to write. The default is `detector` in the run. A detector that is already there is
             renamed to `detector-1`, `detector-2` and so on.
         inputs: "text", "audio" or "text,audio". The default is all that the run has enough data for.
+        clean: Files of complete turns, for a run that has no traces yet. `label` takes them for any other run.
         budget: The share of pauses that the policy may cut off.
         asr_latency_ms: How late partials arrive in the app.
         poll_ms: How often the app calls the text model, if it does so on a timer.
@@ -70,10 +78,10 @@ def train(
         base: The causal language model that the text model starts from.
         recipe: "yes-no", "decision-tokens" or "eos".
         method: "lora", "full" or "probe". The default is the recipe's, as it is for the next six.
-        prompt: A template with `{text}`, and perhaps `{context}` or `{agent}`.
+        prompt: A template with `{text}`, and perhaps `{question}`, `{context}`, `{agent}` or `{digits}`.
         answers: The answers for finished and for unfinished.
         keep_punctuation: Whether the text model reads punctuation.
-        epochs: How often to go through the rows. If it is not given, training also ends after 250 steps.
+        epochs: How often to go through the rows. If it is not given, training also ends after 22,400 rows.
         learning_rate: The peak learning rate.
         batch_size: The rows in one step.
         seed: Fixes the order of the rows and the first weights.
@@ -93,7 +101,17 @@ def train(
     folder.require_ours("training", "cache", "splits.parquet")
     if inputs == "audio" and paths:
         raise TracekitError("Labelled files train the text model, and --inputs audio leaves that out.")
-    examples = None if inputs == "audio" else _examples(folder, paths, keep_punctuation)
+    is_starter = not paths and folder.store.header() is None
+    if clean and not is_starter:
+        raise TracekitError(
+            "Here --clean is only for a run without traces or labelled files. To mix clean text with a run's partials, "
+            "give it to `tracekit label --clean`."
+        )
+    examples = None
+    if inputs != "audio" and is_starter:
+        examples = from_clean_text(as_paths(clean), keep_punctuation, seed)
+    elif inputs != "audio":
+        examples = _examples(folder, paths, keep_punctuation)
     view = examples.view if examples else None
     has_speech = any(trace.is_usable for trace in folder.iter_traces())
     evaluation = Evaluation(folder, replace(conditions, view=view)) if has_speech else None
@@ -106,6 +124,8 @@ def train(
             name, base_folder, recipe, prompt, tuple(answers), method=schedule.method,
             max_tokens=RECIPE_SETTINGS[recipe].max_tokens, keep_punctuation=examples.keep_punctuation,
         )  # fmt: skip
+    if is_starter:
+        log.info("%s has no traces, so this trains a starter detector from clean text alone.", folder.folder)
     for reason in parts.reasons:
         log.info("%s", reason)
 
@@ -141,7 +161,10 @@ def train(
             training=training | ({"encoder": encoder} if parts.audio else {}),
             tuned_on=examples.validated_on if examples else Seen(),
         )
-        detector, tuned = _with_policy(detector, evaluation, budget)
+        if is_starter:
+            detector, tuned = replace(detector, modes={"text": Mode(STARTER_POLICY)}), None
+        else:
+            detector, tuned = _with_policy(detector, evaluation, budget)
         target.save(detector)
     remove_ours(folder.training, "training")
 
@@ -154,6 +177,7 @@ def train(
         **training,
         **tuning_summary(detector, tuned),
         "reasons": parts.reasons,
+        "starter": is_starter,
         **(evaluation.checks if evaluation else count_checks(folder.iter_traces())),
     }
     return frame

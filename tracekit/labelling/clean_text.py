@@ -29,7 +29,7 @@ _MAY_END = re.compile(
 
 
 class CleanTurn(NamedTuple):
-    """A complete turn. `cuts` are the offsets in its raw text at which it is known to be unfinished, if any are known."""
+    """A complete turn. If it is known where the turn is unfinished, `cuts` has those offsets in its raw text."""
 
     whole: Example
     cuts: tuple[int, ...] | None = None

@@ -23,7 +23,9 @@ _COUNTED_WORDS = 20
 
 def check_template(template: str) -> None:
     if template.count("{text}") != 1:
-        raise TracekitError("A prompt needs {text} exactly once. It may also hold {question}, {context}, {agent} or {digits}.")
+        raise TracekitError(
+            "A prompt needs {text} exactly once. It may also hold {question}, {context}, {agent} or {digits}."
+        )
 
 
 def reads_context(template: str) -> bool:

@@ -15,6 +15,7 @@ NOISE = 0.003  # The sample's pauses are digital silence, in which a wrong choic
 RECOGNIZER_LAG_MS = 5 * FRAME_MS
 
 TEXTS = (
+    "It's 415, double five five, oh eighteen sixty-two twenty.",
     "Yes.",
     "Book a table for, um...",
     "  It's $1,250 — isn’t it, 'Sam'?\t1,2 or 3,0000 ",

@@ -147,8 +147,7 @@ def _read_examples(path: Path) -> list[Example]:
         if "before_pause" not in table.column_names:  # The first datasets were stored without this column.
             table = table.append_column("before_pause", pa.repeat(False, len(table)))
         columns = {
-            name: to_records(table[name], Message) if name == "context" else table[name].to_pylist()
-            for name in _STORED
+            name: to_records(table[name], Message) if name == "context" else table[name].to_pylist() for name in _STORED
         }
         columns["label"] = [EOS_LABELS.index(label) if isinstance(label, str) else label for label in columns["label"]]
         columns["context"] = [contexts.setdefault(context, context or ()) for context in columns["context"]]

@@ -53,6 +53,7 @@ def from_run(run: Run) -> Examples:
     trained, validated = (seen_turns([t for t in spoken if side[t.id] == split], run.cache) for split in SPLITS[:2])
     trained |= seen_texts(row.transcript for row in rows["train"] if row.source == "clean" and row.label)
     rows["train"] = without_paused_positives(weighed_by_silence(rows["train"], spoken))
+    rows["validation"] = weighed_by_silence(rows["validation"], spoken)
     if not settings["clean"] and any(row.turn_id is None for row in rows["train"]):  # It has packaged text.
         rows["train"] = with_short_answers(rows["train"])
     return Examples(rows, settings["keep_punctuation"], trained, validated, {"dataset": settings}, settings["view"])

@@ -24,7 +24,10 @@ from tracekit.util.hub import model_digest
 def encode_rows(rows: Sequence[Example], config: TextConfig, tokens: Tokens) -> EncodedRows:
     prompts = tokens.prompts(config.prompt, [(row.transcript, row.agent) for row in rows], config.max_tokens)
     targets = [tokens.word_start(row.next_word) if row.next_word and config.recipe == "eos" else -1 for row in rows]
-    labels, weights = np.array([row.label for row in rows], np.int64), np.array([row.weight for row in rows], np.float32)
+    labels, weights = (
+        np.array([row.label for row in rows], np.int64),
+        np.array([row.weight for row in rows], np.float32),
+    )
     return EncodedRows(prompts, labels, np.array(targets, np.int64), weights)
 
 

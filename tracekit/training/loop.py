@@ -109,7 +109,9 @@ def fit(
     optimizer = torch.optim.AdamW(trainable.values(), schedule.learning_rate, weight_decay=0.0, fused=True)
     steps = batch_rows(training.prompts, schedule)
     validation = validation.sample(VALIDATION_ROWS)
-    validate_at = {math.ceil(len(steps) * (part + 1) / VALIDATIONS) for part in range(VALIDATIONS)}
+    # Before every row has been seen once there is no overfitting, and a lower loss would only be luck.
+    first = min(len(steps), math.ceil(len(training.prompts) / schedule.batch_size))
+    validate_at = {max(first, math.ceil(len(steps) * (part + 1) / VALIDATIONS)) for part in range(VALIDATIONS)}
     state = checkpoints.resume(trainable, optimizer)
     with progress("Training", len(steps), state.step) as advance:
         for rows in steps[state.step :]:

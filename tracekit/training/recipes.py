@@ -1,7 +1,8 @@
 """The three recipes' settings, and what each method makes trainable."""
 
+import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tracekit.errors import require_choice, require_range
@@ -9,8 +10,8 @@ from tracekit.models.text_config import Readout, TextConfig
 
 METHODS = ("lora", "full", "probe")
 LORA_RANK = 16
-MOST_STEPS = 250  # Unless the epochs are given. On a large dataset, further steps cost minutes and gained no latency.
-LEARNING_RATES = {"lora": 5e-4, "full": 2e-5, "probe": 0.0}
+MOST_ROWS = 22_400  # Unless the epochs are given. On a large dataset, further rows cost minutes and gained no latency.
+LEARNING_RATES = {"lora": 7e-4, "full": 2e-5, "probe": 0.0}
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +23,7 @@ class Recipe:
 
 
 RECIPE_SETTINGS = {
-    "yes-no": Recipe("lora", epochs=2, batch_size=64, max_tokens=256),
+    "yes-no": Recipe("lora", epochs=2, batch_size=32, max_tokens=256),
     "decision-tokens": Recipe("full", epochs=3, batch_size=32, max_tokens=512),
     "eos": Recipe("lora", epochs=2, batch_size=64, max_tokens=256),
 }
@@ -55,12 +56,15 @@ def make_schedule(
     require_choice("--recipe", recipe, tuple(RECIPE_SETTINGS))
     method = method or RECIPE_SETTINGS[recipe].method
     require_choice("--method", method, METHODS)
-    most_steps = MOST_STEPS if epochs is None else None
-    epochs = RECIPE_SETTINGS[recipe].epochs if epochs is None else epochs
-    batch_size = RECIPE_SETTINGS[recipe].batch_size if batch_size is None else batch_size
-    return Schedule(
-        method, epochs, LEARNING_RATES[method] if learning_rate is None else learning_rate, batch_size, seed, most_steps
+    settings = RECIPE_SETTINGS[recipe]
+    schedule = Schedule(
+        method,
+        settings.epochs if epochs is None else epochs,
+        LEARNING_RATES[method] if learning_rate is None else learning_rate,
+        settings.batch_size if batch_size is None else batch_size,
+        seed,
     )
+    return replace(schedule, most_steps=math.ceil(MOST_ROWS / schedule.batch_size)) if epochs is None else schedule
 
 
 def module_name(model: Any, module: Any) -> str:

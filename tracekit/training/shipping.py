@@ -51,10 +51,11 @@ def measure_model_ms(member: Member) -> int:
     quickest_s, state = math.inf, None
     for text in TIMED_TEXTS:
         moment = Moment(text, text, time_ms=1200, speech=(Span(0, 1000),), _read=lambda *_: noise)
-        started = time.perf_counter()
+        started, used = time.perf_counter(), time.process_time()
         state = member.ask_next(moment, state)[1]
-        quickest_s = min(quickest_s, time.perf_counter() - started)
-    return max(LEAST_MODEL_MS, 2 ** math.ceil(math.log2(quickest_s * 1000)))
+        # On a busy machine the clock also counts the time spent waiting for a core.
+        quickest_s = min(quickest_s, time.perf_counter() - started, time.process_time() - used)
+    return 2 ** math.ceil(math.log2(max(LEAST_MODEL_MS, quickest_s * 1000)))
 
 
 def tune_detector(evaluation: Evaluation, detector: Detector, budget: float, by_language: bool = False) -> Tuned:

@@ -29,7 +29,7 @@ from tracekit.training.row_metrics import equal_cost_threshold, row_measures
 from tracekit.util.progress import log
 
 TEXT_FOLDS = 2  # Each fold needs a model of its own, so there are only two.
-FOLD_STEP_SHARE = 0.4  # A fold model has half of the data, and gets this share of the limit on steps.
+FOLD_STEP_SHARE = 0.3  # A fold model has half of the data, and gets this share of the limit on steps.
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +65,7 @@ class _FoldModel(LanguageModel):
             return super().predict(moments)
 
 
-def _fold_answers(job: TextJob, evaluation: Evaluation, asked: np.ndarray) -> np.ndarray | None:
+def fold_answers(job: TextJob, evaluation: Evaluation, asked: np.ndarray) -> np.ndarray | None:
     """Answers in the `asked` turns, each from a model that was trained without its speaker."""
     fold = speaker_folds(evaluation, asked, TEXT_FOLDS)
     fold_of = {trace.id: number for trace, number in zip(evaluation.timeline.traces, fold.tolist(), strict=True)}
@@ -92,7 +92,7 @@ def train_text_member(
     if evaluation:
         met = evaluation.questions.turn_keys.among(job.examples.trained_on)
         met = np.isin(evaluation.group, evaluation.group[met]) & (evaluation.side != "test")
-        answers = _fold_answers(job, evaluation, met) if job.examples.view else None
+        answers = fold_answers(job, evaluation, met) if job.examples.view else None
     log.info(
         "Training %s (%s, %s) on %d rows.",
         job.config.base,
