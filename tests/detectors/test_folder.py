@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+from huggingface_hub.utils import filter_repo_objects
 
 import tracekit
 from tracekit import Endpointer, TracekitError
@@ -80,3 +81,20 @@ def test_check_tries_the_text_model_of_a_combined_detector(cli, folder, combined
     )
     tracekit.tune(folder, run=combined_run, inputs="audio")
     assert "needs recorded turns" in cli("check", "--detector", folder, code=1).stderr
+
+
+@pytest.mark.parametrize("detector", ["combined_run", "combined_onnx"])
+def test_a_detector_on_the_hub_is_downloaded_with_all_of_its_members(detector, request, tmp_path, monkeypatch):
+    source = request.getfixturevalue(detector)
+    source = tracekit.Run(source).detector if detector == "combined_run" else source
+    expected = find_detector(str(source)).fingerprint
+
+    def download(name, revision=None, allow_patterns=(), local_files_only=False):
+        files = [str(path.relative_to(source)) for path in source.rglob("*") if path.is_file()]
+        for file in () if local_files_only else filter_repo_objects(files, allow_patterns=allow_patterns):
+            (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source / file, tmp_path / file)
+        return tmp_path
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    assert find_detector("owner/detector").fingerprint == expected

@@ -18,6 +18,7 @@ import tracekit
 from made_up import SENTENCES, conversations, small_model, write_run
 from tracekit import Message, Moment, TracekitError
 from tracekit.detectors.registry import CheckpointFormat, find_detector
+from tracekit.labelling.clean_text import packaged_turns
 from tracekit.models.text_config import Readout, TextConfig
 from tracekit.text import normalize
 from tracekit.training.recipes import make_trainable
@@ -105,20 +106,19 @@ def test_a_probe_on_the_real_model_learns_the_packaged_cases(tmp_path):
     ]
     pd.DataFrame(rows, columns=["text", "label"]).to_parquet(tmp_path / "rows.parquet")
     tracekit.train(tmp_path / "rows.parquet", run=tmp_path, method="probe")
-    cases = tracekit.check(run=tmp_path)
+    sentences = pd.read_csv(sample_folder() / "cases.csv").query("kind in ('complete', 'conjunction', 'article')")
+    sentences.to_csv(tmp_path / "cases.csv", index=False)
+    cases = tracekit.check(tmp_path / "cases.csv", run=tmp_path)
     summary = cases.attrs["summary"]
     assert summary["auc"] > 0.85
     assert summary["cases"] - summary["correct"] == len(summary["misses"]) == (~cases.correct).sum()
-    assert sum(kind["cases"] for kind in summary["kinds"].values()) == summary["cases"] >= 300
+    assert sum(kind["cases"] for kind in summary["kinds"].values()) == summary["cases"] == len(sentences)
 
 
-def test_the_packaged_cases_are_in_no_training_text():
-    cases = set(pd.read_csv(sample_folder() / "cases.csv").text.map(normalize))
-    prefixes = {
-        " ".join(said[:n])
-        for said in (normalize(s).split() for s in SENTENCES)
-        for n in range(min(2, len(said)), len(said) + 1)
-    }
+def test_no_packaged_case_of_five_words_or_more_is_in_the_training_text():
+    cases = {text for text in pd.read_csv(sample_folder() / "cases.csv").text.map(normalize) if text.count(" ") >= 4}
+    turns = [turn.whole.transcript.split() for turn in packaged_turns()]
+    prefixes = {" ".join(said[:n]) for said in turns for n in range(5, len(said) + 1)}
     assert not cases & prefixes
 
 

@@ -15,10 +15,11 @@ CARD_FILE = "tracekit.json"
 # Only data is downloaded, as pickles and Python files can run code. CTranslate2's model.bin is not a pickle.
 TEXT_FILES = ["*.json", "*.txt", "*.jinja", "*.model"]
 WEIGHT_FILES = ["*.safetensors", "model.bin"]
+DETECTOR_FILES = ["*.onnx", "*.onnx.data", "*.parquet"]  # Other repositories hold large copies of their model as ONNX.
 
 
 def _is_complete(folder: Path) -> bool:
-    if (folder / "model.bin").exists():
+    if (folder / "model.bin").exists() or ((folder / CARD_FILE).exists() and any(folder.rglob("*.onnx"))):
         return True
     weights = list(folder.glob("*.safetensors"))
     shards = {path.stem.rpartition("-of-")[2] for path in weights if "-of-" in path.stem}
@@ -45,7 +46,10 @@ def model_folder(name: str, weights: bool = True, revision: str | None = None) -
     except (OSError, ValueError):
         pass
     try:
-        folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
+        folder = Path(snapshot_download(name, revision=revision, allow_patterns=TEXT_FILES))
+        if weights:
+            patterns += DETECTOR_FILES if (folder / CARD_FILE).exists() else []
+            folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
     except Exception as error:
         wanted = f"{name} at revision {revision}" if revision else name
         raise TracekitError(
