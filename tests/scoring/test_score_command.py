@@ -271,13 +271,11 @@ def test_checking_one_policy_keeps_the_other_scores(score, run):
     assert ORACLE not in stored()[0]  # Its figures were for other traces.
 
 
-def test_checking_one_policy_keeps_a_score_of_version_1(score, tmp_path):
+def test_a_score_that_counted_written_words_is_not_mixed_into_a_new_one(score, tmp_path):
     old = shutil.copytree(Path(__file__).parents[1] / "formats/v1", tmp_path / "old")
-    before = json.loads((old / "scores/summary.json").read_text())["detectors"]["v1/detector"]
     score("--run", old, "--detector", "timer", "--timeout-ms", 800)
-    after = json.loads((old / "scores/summary.json").read_text())["detectors"]["v1/detector"]
-    assert before.items() <= after.items()
-    assert "v1/detector" in set(pd.read_parquet(old / "scores/turns.parquet").detector)
+    assert "v1/detector" not in json.loads((old / "scores/summary.json").read_text())["detectors"]
+    assert "v1/detector" not in set(pd.read_parquet(old / "scores/turns.parquet").detector)
 
 
 def test_a_fusions_figures_do_not_depend_on_what_is_scored_beside_it(score, run):
