@@ -27,7 +27,7 @@ from tracekit.scoring.evaluation import Conditions, DetectorOnRun, Evaluation
 from tracekit.scoring.observations import combiners_of
 from tracekit.scoring.steps import Endings
 from tracekit.scoring.tuning import fit_modes
-from tracekit.scoring.two_step import tune_two_step
+from two_step import tune_two_step
 
 RESAMPLES = 1000
 

@@ -97,10 +97,10 @@ def test_clean_text_is_half_of_training_and_contradicts_nothing(labelled):
     clean = train[train.source == "clean"]
     assert len(clean) / len(train) == pytest.approx(0.5, abs=0.002) == rows.attrs["summary"]["clean_share"]
     assert set(held_out.source) == {"partial"}
-    assert clean.transcript.is_unique
+    assert clean.prompt.is_unique
     assert not set(clean.transcript) & {normalize(traces[i].final) for i in held_out.turn_id}
     for label in (0, 1):
-        assert not set(clean[clean.label == label].transcript) & set(train[train.label != label].transcript)
+        assert not set(clean[clean.label == label].prompt) & set(train[train.label != label].prompt)
     cuts = clean[(clean.label == 0) & clean.turn_id.notna()]
     assert len(cuts)
     assert all(len(words(traces[r.turn_id].final)) - len(words(r.transcript)) > 2 for r in cuts.itertuples())

@@ -94,9 +94,9 @@ def test_an_audio_model_that_memorises_gets_no_reckless_policy(tmp_path):
             trace, audio=Clip(str(path)), speech=tuple(Span(*span) for span in speech[:1] + speech[2:])
         )
     run = write_run(tmp_path / "run", traces)
-    summary = tracekit.train(run=run, inputs="audio").attrs["summary"]
+    summary = tracekit.train(run=run, inputs="audio", keep_untrusted=True).attrs["summary"]
     (member,) = find_detector(str(run / "detector")).members
-    evaluation = Evaluation(tracekit.Run(run), Conditions())
+    evaluation = Evaluation(tracekit.Run(run, keep_untrusted=True), Conditions())
     held_out, own = evaluation.questions.held_out(member), evaluation.questions.ask(member, evaluation.side != "test")
     is_end, trained = evaluation.timeline.silences.is_end, ~np.isnan(held_out)
     assert auc(own[trained], is_end[trained]) > 0.95
@@ -131,7 +131,8 @@ def test_without_held_out_answers_training_turns_are_left_out_of_tuning(recorded
     run = write_run(tmp_path / "run", recorded + spliced_turns(tmp_path / "audio", 12, seed=3))
     shutil.copy(combined_run / "splits.parquet", run)
     summary = tracekit.tune(folder, run=run).attrs["summary"]
-    trained = sum(side != "test" for side in split_turns(recorded).side.values())
+    side = split_turns(recorded).side
+    trained = sum(trace.is_usable and side[trace.id] != "test" for trace in tracekit.Run(combined_run).traces())
     assert 0 < summary["modes"]["text"]["out_of_fold"]["turns"] <= 12
     assert any(f"{trained} turns were left out" in notice for notice in summary["notices"])
 

@@ -34,7 +34,7 @@ def light_cli(cli):
 
 def model_files(folder):
     files = (path for path in folder.rglob("*") if path.is_file())
-    ours = ("tracekit.json", "README.md", ".tracekit-files.json")
+    ours = ("tracekit.json", "README.md", ".tracekit-files.json", "vectors.json")
     return {path.relative_to(folder): path.read_bytes() for path in files if path.name not in ours}
 
 

@@ -59,7 +59,6 @@ class Detector:
     members: tuple[Member, ...] = ()
     combines: bool = False  # Whether tuning fits a combiner, which also weighs the turn's timing.
     modes: Mapping[str, Mode] = field(default_factory=dict)  # By inputs.
-    two_step: Policy | None = None  # For its first text member alone, in a framework that has only two waits.
     budget: float | None = None  # The share of cut-off pauses that the modes were tuned for.
     conditions: AppConditions = field(default_factory=AppConditions)
     view: str | None = None  # The partials' text that it was trained or tuned on: "text" or "stable".

@@ -1,4 +1,4 @@
-"""Every two-step policy of a grid at once, for eot-bench's figures and for `two_step`."""
+"""Every two-step policy of a grid at once, for eot-bench's figures."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -13,16 +13,13 @@ from tracekit.detectors.detector import AppConditions, Detector
 from tracekit.detectors.member import Member
 from tracekit.detectors.moment import Moment
 from tracekit.errors import TracekitError
-from tracekit.policy import Policy
 from tracekit.scoring.evaluation import DetectorOnRun, Evaluation
 from tracekit.scoring.intervals import FEWEST_PAUSES
 from tracekit.scoring.metrics import Measured
 from tracekit.scoring.policy_search import FEWEST_PAUSES_TO_TUNE
 from tracekit.scoring.results import PolicyMetrics, to_json
 from tracekit.scoring.seen_turns import seen_turns
-from tracekit.scoring.steps import steps_in
 from tracekit.scoring.tuning import FEWEST_PAUSES_FOR_A_LANGUAGE, cross_validate
-from tracekit.scoring.two_step import tune_two_step
 from tracekit.traces import Span
 from tracekit.util.progress import log
 
@@ -77,7 +74,6 @@ def tune_detector(evaluation: Evaluation, detector: Detector, budget: float, by_
     tuned = replace(
         on_run.detector,
         modes=modes,
-        two_step=_two_step_policy(on_run, turns, budget),
         budget=budget,
         view=timeline.view,
         recognizer=detector.recognizer or evaluation.recognizer,
@@ -98,13 +94,6 @@ def tune_detector(evaluation: Evaluation, detector: Detector, budget: float, by_
     for notice in notices:
         log.warning("%s", notice)
     return Tuned(tuned, out_of_fold, notices)
-
-
-def _two_step_policy(on_run: DetectorOnRun, turns: np.ndarray, budget: float) -> Policy:
-    """For the first text member's own answers, without a combiner. It is a timer if there is no text member."""
-    silences, chosen = on_run.timeline.silences, on_run.timeline.silences_of(turns)
-    steps = steps_in(on_run.text_track(turns, held_out=True), silences, chosen)
-    return tune_two_step(steps, chosen, on_run.evaluation.group[silences.turn], budget)
 
 
 def _notices(detector: Detector, pauses: int, by_language: bool) -> list[str]:

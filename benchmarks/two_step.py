@@ -1,4 +1,4 @@
-"""Tune a threshold, a delay and a timeout, for a framework that can only choose between two waits."""
+"""Tune a threshold, a delay and a timeout, to show what a graded policy gains over two waits."""
 
 import numpy as np
 
