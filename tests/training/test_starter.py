@@ -64,7 +64,7 @@ def test_what_a_text_meant_in_a_silence_counts_most(tmp_path):
 def test_with_no_traces_train_makes_a_starter_that_can_be_loaded_and_then_tuned(cli, small_llama, tmp_path):
     (tmp_path / "ours.txt").write_text("Zebras graze quietly.\n")
     printed = cli("train", "--base", small_llama, "--method", "probe", "--clean", "ours.txt").stdout
-    assert "This is a start" in printed
+    assert "This is a start" in printed and "\n  1. Add" in printed
     assert "tracekit tune" in printed
     run = tmp_path / "run"
     endpointer = tracekit.Endpointer.load(run / "detector")

@@ -68,7 +68,11 @@ Recipe = Annotated[
     str | None, Option(help="For a model trained elsewhere, how it answers: yes-no, decision-tokens or eos.")
 ]
 Prompt = Annotated[
-    str | None, Option(help=r"A template with {text}, and perhaps {question} or {digits}. \n is a new line.")
+    str | None,
+    Option(
+        help=r"The text model's prompt. {text} stands for the partial, and {question} for the agent's last "
+        r"line. Write \n for a line break."
+    ),
 ]
 Answers = Annotated[
     str | None, Option(metavar="YES,NO", help="The text model's two answers, for finished and for unfinished.")
