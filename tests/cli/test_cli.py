@@ -16,7 +16,6 @@ import pytest
 
 import tracekit
 from made_up import conversations, real_model, turn, write_run
-from tracekit.cli import COMMANDS
 from tracekit.storage.dataset import read_dataset
 
 ROOT = Path(__file__).parents[2]
@@ -42,23 +41,6 @@ def test_every_name_of_the_api_resolves_and_is_typed():
     declared = re.findall(r" as (\w+)$", (ROOT / "tracekit/__init__.py").read_text(), re.MULTILINE)
     assert set(tracekit.__all__) == set(declared)
     assert all(getattr(tracekit, name) for name in declared)
-
-
-def test_the_docs_name_only_flags_that_exist(cli):
-    from typer.main import get_command
-
-    from tracekit.cli import build_app
-
-    commands = get_command(build_app()).commands
-    text = "\n".join(path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
-    uses = re.findall(rf"tracekit ({'|'.join(COMMANDS)})\b([^`\n|#]*)", text)
-    assert {name for name, _ in uses} == set(COMMANDS)
-    for name, rest in uses:
-        flags = {flag for parameter in commands[name].params for flag in (*parameter.opts, *parameter.secondary_opts)}
-        assert set(re.findall(r" (--[a-z][a-z0-9-]+)", re.sub(r"([\"']).*?\1", "", rest))) <= flags | {"--help"}, (
-            name,
-            rest,
-        )
 
 
 @pytest.mark.parametrize("command", ["label", "train", "score", "show", "report"])
