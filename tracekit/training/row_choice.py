@@ -26,7 +26,7 @@ def with_short_answers(rows: Sequence[Example]) -> list[Example]:
     that such words never are a whole turn.
     """
     packaged = {(turn.whole.transcript, turn.whole.agent): turn.whole for turn in packaged_turns()}
-    kept, replacements = [], {}
+    kept, replacements = [], dict[Example, None]()
     for row in rows:
         if not row.label and not row.before_pause and (whole := packaged.get((row.transcript, row.agent))):
             replacements[whole] = None
