@@ -1,12 +1,15 @@
-"""Zero-shot scoring against one transformers call per partial, on a run's real partials.
+"""Zero-shot scoring of a run's real partials, against a well-batched transformers loop.
 
-python benchmarks/scoring_speed.py RUN
+    python benchmarks/scoring_speed.py RUN
+
+The loop drops repeated texts, sorts the rest by length into batches of 32, and computes only the last token's logits.
 """
 
 import numpy as np
 import torch
 from transformers import AutoModelForCausalLM
 
+from batched import batches_by_length, last_states
 from common import parser, timed
 from tracekit import Run
 from tracekit.detectors.moment import Moment
@@ -20,27 +23,29 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("run")
     arguments.add_argument("--turns", type=int, default=150)
-    arguments.add_argument("--calls", type=int, default=200, help="plain calls, spread over the partials")
     options = arguments.parse_args()
     traces, (member,) = Run(options.run).traces(), find_detector("zero-shot").members
     timeline = Timeline(traces[:: max(1, len(traces) // options.turns)][: options.turns])
     model = AutoModelForCausalLM.from_pretrained(member.folder, dtype=torch.float32).to(member.network.device)
-    chosen = np.linspace(0, len(timeline.reading) - 1, options.calls).astype(int)
+    texts = [timeline.normalized[reading] for reading in timeline.reading]
 
     @torch.inference_mode()
-    def plain(partial: int) -> float:
-        reading = timeline.reading[partial]
-        moment = Moment(timeline.normalized[reading], timeline.raw[reading])
-        prompt = torch.tensor(member.encode([moment]), device=model.device)
-        return model(prompt).logits[0, -1].softmax(0)[member.network.readout.positive].sum().item()
+    def batched_loop(texts: list[str]) -> list[float]:
+        distinct, answers = list(dict.fromkeys(texts)), {}
+        prompts = member.encode([Moment(text, text) for text in distinct])
+        for batch in batches_by_length(prompts, 32):
+            logits = model.lm_head(last_states(model, [prompts[index] for index in batch]))
+            probabilities = logits.softmax(1)[:, member.network.readout.positive].sum(1).tolist()
+            answers |= zip((distinct[index] for index in batch), probabilities, strict=True)
+        return [answers[text] for text in texts]
 
-    plain(0)
-    theirs, expected = timed(lambda: list(map(plain, chosen)))
+    batched_loop(texts[:1])
+    theirs, expected = timed(lambda: batched_loop(texts))
     questions = Questions(timeline, ProbabilityCache(None))
     ours, track = timed(lambda: questions.track(member, questions.ask(member, np.ones(len(timeline.traces), bool))))
-    theirs, ours = theirs / len(chosen) * 1000, ours / len(timeline.reading) * 1000
-    print(f"{len(timeline.reading)} partials: {theirs:.1f} ms a call, {ours:.2f} ms packed: {theirs / ours:.1f}x")
-    print(f"largest difference in probability: {np.abs(track.probability[chosen] - expected).max():.1e}")
+    theirs, ours = (seconds / len(texts) * 1000 for seconds in (theirs, ours))
+    print(f"{len(texts)} partials, in ms each: the loop {theirs:.2f}, ours {ours:.2f}: {theirs / ours:.1f}x")
+    print(f"largest difference in probability: {np.abs(track.probability - expected).max():.1e}")
 
 
 if __name__ == "__main__":
