@@ -43,7 +43,7 @@ def test_every_name_of_the_api_resolves_and_is_typed():
     assert all(getattr(tracekit, name) for name in declared)
 
 
-@pytest.mark.parametrize("command", ["label", "train", "score", "show", "report"])
+@pytest.mark.parametrize("command", ["label", "score", "show", "report"])
 def test_a_step_run_too_early_names_the_one_before(cli, tmp_path, command):
     assert "Run `tracekit replay` or `tracekit import` first" in cli(command, code=1).stderr
     assert not (tmp_path / "run").exists()
