@@ -70,8 +70,10 @@ def test_every_form_of_the_same_samples_gives_the_same_decision(endpointer, trac
         decisions.add(endpointer.feed(samples))
     endpointer.reset()
     endpointer.feed(b"", "call my sister")
-    assert decisions == {asyncio.run(endpointer.feed_async(pcm))}
-    assert decisions.pop().ended
+    expected = asyncio.run(endpointer.feed_async(pcm))
+    assert expected.ended
+    for decision in decisions:  # The last bits depend on how much of the prompt was cached.
+        assert (decision.reason, decision.probability) == (expected.reason, pytest.approx(expected.probability))
 
 
 @pytest.mark.parametrize(

@@ -131,6 +131,6 @@ def test_real_traces_end_where_score_said_to_the_millisecond(trained_run, sample
     for mode, threshold in (("saved", None), ("gated", 0.8)):
         scored = scored_ends(folder, run, mode, poll_ms=poll_ms, threshold=threshold)
         endpointer = Endpointer.load(folder, policy=threshold and Policy(threshold), poll_ms=poll_ms, wait_ms=60_000)
-        traces = tracekit.Run(run).traces()
+        traces = [trace for trace in tracekit.Run(run).traces() if trace.is_usable]
         assert {trace.id: by_update(endpointer, trace, 1 if mode == "saved" else 2) for trace in traces} == scored
     assert {reason for _, reason in scored.values()} == {"detector", "timeout"}

@@ -141,7 +141,7 @@ def test_speaking_flags_give_the_pauses_and_no_partials(rows, speech):
 
 def test_real_meetings_keep_their_pauses_speakers_and_context(data):
     tracekit.import_logs(data / "meetings/events.jsonl.gz")
-    found = traces("run").values()
+    found = tracekit.Run(keep_untrusted=True).traces()
     assert (len(found), sum(len(t.pauses) for t in found), len({t.speaker for t in found})) == (9118, 5714, 52)
     assert all(trace.speech and trace.context for trace in found)
 

@@ -41,7 +41,8 @@ def tight(tmp_path_factory):
             speech.append(((len(audio) - length) // SAMPLES_PER_MS, len(audio) // SAMPLES_PER_MS))
         soundfile.write(path := folder / f"{number}.wav", audio + rng.normal(0, 0.003, len(audio)), SAMPLE_RATE)
         partials = dict.fromkeys(range(100, speech[-1][1] + 500, 100), "so")
-        traces.append(turn(f"t{number}", partials, "so", speech, audio=Clip(str(path)), speaker=f"s{number % 15}"))
+        final = "so then"  # With no word after the pauses, the turn would be set aside.
+        traces.append(turn(f"t{number}", partials, final, speech, audio=Clip(str(path)), speaker=f"s{number % 15}"))
     return write_run(folder / "run", traces)
 
 

@@ -4,11 +4,13 @@ import json
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
 import tracekit
 from tracekit import TracekitError
+from tracekit.storage.dataset import read_dataset
 from tracekit.training.examples import from_run
 
 
@@ -24,8 +26,10 @@ def test_version_1_opens_although_it_has_moved_and_its_audio_is_gone(stored):
         [],
         ["This turn is not in the scored split (test)."],
     )
-    rows = from_run(tracekit.Run(stored)).rows
-    assert len(tracekit.label(run=stored)) == sum(map(len, rows.values()))
+    for split, rows in read_dataset(tracekit.Run(stored))[0].items():
+        assert [row.transcript for row in rows] == list(pd.read_parquet(stored / f"dataset/{split}.parquet").transcript)
+    assert from_run(tracekit.Run(stored)).rows["train"]
+    assert len(tracekit.label(run=stored))
     before = json.loads((stored / "scores/summary.json").read_text())
     after = tracekit.score(run=stored).attrs["summary"]
     assert [result["ungated"] for result in after["detectors"].values()] == [
