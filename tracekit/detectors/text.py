@@ -97,7 +97,7 @@ class LanguageModel(TextModel):
 
             network = self.torch_network()
         if network.branching and self.resident is None:  # Prepacking would copy borrowed weights.
-            prepack(network.body)
+            prepack(network.body if network.readout.negative else network.model)  # Two answers need no whole head.
         return network
 
     def torch_network(self) -> Any:

@@ -15,6 +15,7 @@ from tracekit.util.log_odds import sigmoid
 
 # Architectures in which tokens meet only through attention, by the positions and the mask that they are given.
 ATTENTION_ONLY = frozenset(("llama", "qwen2", "qwen3", "gpt2", "gpt_neox", "phi", "olmo2", "smollm3", "granite"))
+HEAD_ROWS = 64  # The logits of more prompts at once would need a buffer so large that the allocator never reuses it.
 
 
 class CausalLM:
@@ -54,21 +55,23 @@ class CausalLM:
         """The next token's logits. With two named answers only theirs are computed, which saves much of the time."""
         head, wanted = self._causal.get_output_embeddings(), self.readout.positive + self.readout.negative
         logits = _head_rows(head, states, wanted) if self.readout.negative else head(states).float()
-        logits = logits * self.logit_gain
+        if self.logit_gain != 1:
+            logits = logits * self.logit_gain
         cap = getattr(self.config, "final_logit_softcapping", None)
         return cap * torch.tanh(logits / cap) if cap else logits
 
     def log_odds(self, logits: Tensor) -> Tensor:
         if self.readout.negative:
             return logits[:, 0] - logits[:, 1]
-        positive = self._tensor(self.readout.positive)
-        return logits[:, positive].logsumexp(dim=1) - logits.index_fill(1, positive, -1e30).logsumexp(dim=1)
+        log_probability = logits.log_softmax(dim=1)[:, self._tensor(self.readout.positive)].logsumexp(dim=1)
+        return log_probability - torch.log(1 - log_probability.exp().clamp(max=1 - 1e-7))
 
     @torch.no_grad()
     def probabilities(self, prompts: Sequence[Prompt]) -> np.ndarray:
         log_odds = np.empty(len(prompts))
         for batch in self.batches(prompts):
-            log_odds[batch.indices] = self.log_odds(self.logits(self.states(batch))).cpu().numpy()
+            parts = self.states(batch).split(HEAD_ROWS)
+            log_odds[batch.indices] = torch.cat([self.log_odds(self.logits(part)) for part in parts]).cpu().numpy()
         return sigmoid(log_odds)
 
     @torch.inference_mode()

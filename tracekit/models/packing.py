@@ -17,7 +17,7 @@ import numpy as np
 from tracekit.text import shared_prefix
 
 Prompt = tuple[int, ...]
-ROW_TOKENS = 256  # The usual limit on a row, as the cost of attention grows with the square of its length.
+ROW_TOKENS = 128  # The usual limit on a row, as the cost of attention grows with the square of its length.
 
 
 class Batch(NamedTuple):
