@@ -3,8 +3,8 @@
     pip install piper-tts soundfile soxr huggingface_hub
     python corpora/make_sample.py
 
-In a script, `[650]` is a hesitation: 650 ms of silence. Piper samples its prosody, so each run gives
-slightly different audio with the same words and the same pauses.
+In a script, `[650]` is a hesitation: 650 ms of silence. Piper samples its prosody, so each run would give
+slightly different audio. Files that are already there are therefore kept: delete one to have it spoken again.
 """
 
 import csv
@@ -53,8 +53,8 @@ def speak(voice: PiperVoice, fragment: str) -> Audio:
 
 
 def write(name: str, pieces: list[Audio]) -> None:
-    audio = np.concatenate(pieces)
-    soundfile.write(HERE / name, audio, RATE, "OPUS", format="OGG", compression_level=OPUS_COMPRESSION)
+    if not (path := HERE / name).exists():
+        soundfile.write(path, np.concatenate(pieces), RATE, "OPUS", format="OGG", compression_level=OPUS_COMPRESSION)
 
 
 def write_calibration(voices: list[PiperVoice]) -> None:

@@ -42,9 +42,9 @@ def cli(tmp_path):
 
 @pytest.fixture(scope="session")
 def sample_run(tmp_path_factory):
-    """The sample corpus through real Whisper, at a long step to be quick. Copy it before changing it."""
+    """Half of the sample through real Whisper, at a long step to be quick. Copy it before changing it."""
     run = tmp_path_factory.mktemp("sample") / "run"
-    tracekit.replay(SAMPLE, run=run, step_ms=600)
+    tracekit.replay(SAMPLE, run=run, step_ms=600, limit=40)
     return run
 
 

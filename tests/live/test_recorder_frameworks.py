@@ -96,7 +96,7 @@ def test_a_recorder_that_cannot_write_changes_nothing_in_the_call(framework, tmp
 
 
 def test_the_frameworks_late_reports_of_speech_are_dated_back(framework, tmp_path, monkeypatch):
-    monkeypatch.setattr("tracekit.live.recording.recorder.Call.feed", lambda *_, **__: None)
+    monkeypatch.setattr("tracekit.live.recording.recorder.CallRecording.feed", lambda *_, **__: None)
     audio = Clip(str(SAMPLE_AUDIO / "turn-40.opus"))
     speech = find_speech(load_audio(audio))
     record(framework, TIMER_MS, [[turn("t", {}, "", speech, audio=audio)]], Recorder(tmp_path))

@@ -9,6 +9,7 @@ from tracekit import defaults
 from tracekit.cli import options
 from tracekit.cli.output import Summary, percent, present, say, show_checks, table
 from tracekit.cli.show import STABILITY_DEFINITIONS, stability_figures
+from tracekit.util.wording import counted
 
 
 def _figures(side: Summary) -> dict[str, object]:
@@ -22,7 +23,7 @@ def _figures(side: Summary) -> dict[str, object]:
 
 def _show(summary: Summary) -> None:
     say(
-        f"{summary['turns']} turns, {summary['partials']} partials: "
+        f"{counted(summary['turns'], 'turn')}, {counted(summary['partials'], 'partial')}: "
         f"{percent(summary['same_words'], 1)} have the same words, "
         f"word error of B against A is {percent(summary['word_error'], 1)}, "
         f"{percent(summary['labels_differ'], 1)} of labels differ, "

@@ -9,9 +9,10 @@ from tracekit import defaults
 from tracekit.cli import options
 from tracekit.cli.output import Summary, present, say
 from tracekit.cli.policies import show_tuning
+from tracekit.util.wording import counted
 
 
-def _show_onnx(summary: Summary) -> None:
+def show_onnx(summary: Summary) -> None:
     drift = summary["drift"]
     if drift["texts"]:
         say(f"Drift from the original on {drift['texts']} texts: mean {drift['mean']:.2g}, largest {drift['max']:.2g}.")
@@ -20,7 +21,8 @@ def _show_onnx(summary: Summary) -> None:
 
 
 def _show_predictions(summary: Summary) -> None:
-    say(f"Wrote {summary['path']}: {summary['spans']} silences of {summary['turns']} turns ({summary['split']}).")
+    silences, turns = counted(summary["spans"], "silence"), counted(summary["turns"], "turn")
+    say(f"Wrote {summary['path']}: {silences} of {turns} ({summary['split']}).")
 
 
 @options.reads_checkpoints
@@ -57,7 +59,7 @@ def command(
     for name in ("onnx", "int8", "eot_bench", "detector", "run"):
         scoring.pop(name, None)
     if onnx and not eot_bench and not any(scoring.values()):
-        present(tracekit.export_onnx(onnx, detector, run=run, int8=int8).attrs["summary"], as_json, _show_onnx)
+        present(tracekit.export_onnx(onnx, detector, run=run, int8=int8).attrs["summary"], as_json, show_onnx)
     elif eot_bench and not onnx and not int8:
         present(
             tracekit.export_eot_bench(eot_bench, detector, run=run, **scoring).attrs["summary"],

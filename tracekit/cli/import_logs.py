@@ -9,36 +9,40 @@ from tracekit import defaults
 from tracekit.cli.corpus_options import Channel, ColumnNames, OneTurn, SplitAtMs, parse_pairs
 from tracekit.cli.options import AsJson, RunFolder
 from tracekit.cli.output import Summary, present, say, show_lag
+from tracekit.util.wording import counted
 
 
 def _show_calls(counts: Summary) -> None:
     say(
-        f"{counts['calls']} calls were read, of which {counts['unfinished_calls']} are still going on or were killed. "
-        f"{counts['turns_with_audio']} turns have audio."
+        f"{counted(counts['calls'], 'call was', 'calls were')} read, of which "
+        f"{counted(counts['unfinished_calls'], 'is still going on or was', 'are still going on or were')} killed. "
+        f"{counted(counts['turns_with_audio'], 'turn has', 'turns have')} audio."
     )
     if counts["unfinished_turns"] or counts["backchannels"]:
         say(
-            f"{counts['unfinished_turns']} turns were left out as the recording stops before they are over, "
-            f"and {counts['backchannels']} as the agent talked through them."
+            f"{counted(counts['unfinished_turns'], 'turn was', 'turns were')} left out as the recording stops "
+            f"too soon, and {counts['backchannels']} as the agent talked through them."
         )
     if counts["cut_off_by_app"]:
-        say(f"The turns have {counts['pauses']} pauses. The app cut the user off {counts['cut_off_by_app']} times.")
+        pauses, times = counted(counts["pauses"], "pause"), counted(counts["cut_off_by_app"], "time")
+        say(f"The turns have {pauses}. The app cut the user off {times}.")
 
 
 def _show(summary: Summary) -> None:
     say(
-        f"{summary['imported']} turns imported from {summary['format']}, "
+        f"{counted(summary['imported'], 'turn')} imported from {summary['format']}, "
         f"{summary['without_final']} left out for having no final."
     )
     if cut_short := summary["cut_short"]:
         say(f"{len(cut_short)} left out because the log ends before the speech does. The first: {cut_short[0]}")
     if summary["added"] != summary["imported"] or summary["removed"]:
         say(
-            f"{summary['added']} are new, {summary['unchanged']} were already in the run, and {summary['replaced']} "
-            f"replace an earlier version. {summary['removed']} that the log no longer gives were removed."
+            f"{counted(summary['added'], 'is', 'are')} new, {counted(summary['unchanged'], 'was', 'were')} already in "
+            f"the run, and {counted(summary['replaced'], 'replaces', 'replace')} an earlier version. "
+            f"{counted(summary['removed'], 'was', 'were')} removed for no longer being in the log."
         )
     if summary["renamed"]:
-        say(f"{summary['renamed']} have a suffix such as ~2 on their id, as an earlier log had the same path.")
+        say(f"{counted(summary['renamed'], 'id')} got a suffix such as ~2, as an earlier log had the same path.")
     if recorded := summary.get("recorded"):
         _show_calls(recorded)
     if "times_from" in summary:

@@ -8,19 +8,21 @@ import tracekit
 from tracekit import defaults
 from tracekit.cli.options import AsJson, KeepUntrusted, RunFolder, api_arguments
 from tracekit.cli.output import Summary, percent, present, say, show_checks, table
+from tracekit.util.wording import counted
 
+# What is counted under each reason, and the words that follow it.
 REASONS = {
-    "no_speech": "turns without speech",
-    "empty_final": "turns with an empty final",
-    "looping_final": "turns with a looping final",
-    "no_speech_end": "turns whose end of speech is unknown",
-    "empty_partial": "empty partials",
-    "respelled": "partials after the end of speech that are respelled, not unfinished",
-    "repeat": "repeats within a turn",
-    "clean_held_out": "clean sentences that equal a held-out turn",
-    "clean_contradicts": "clean sentences that equal an unfinished partial",
-    "clean_duplicate": "duplicate clean sentences",
-    "eos_balance": "rows, to make exactly half complete",
+    "no_speech": ("turn", " without speech"),
+    "empty_final": ("turn", " with an empty final"),
+    "looping_final": ("turn", " with a looping final"),
+    "no_speech_end": ("turn", " whose end of speech is unknown"),
+    "empty_partial": ("empty partial", ""),
+    "respelled": ("partial", " after the end of speech, respelled and not unfinished"),
+    "repeat": ("repeat", " within a turn"),
+    "clean_held_out": ("clean sentence", " equal to a held-out turn"),
+    "clean_contradicts": ("clean sentence", " equal to an unfinished partial"),
+    "clean_duplicate": ("duplicate clean sentence", ""),
+    "eos_balance": ("row", ", to make exactly half complete"),
 }
 
 
@@ -49,7 +51,8 @@ def show_audit(audit: Summary) -> None:
         say(f"Turns without a positive partial: {audit['turns_without_positive']} ({percent(share, 1)}).")
     for reason, count in audit["left_out"].items():
         if count and reason not in audit["set_aside"]:
-            say(f"Left out: {count} {REASONS[reason]}.")
+            noun, rest = REASONS[reason]
+            say(f"Left out: {counted(count, noun)}{rest}.")
     show_checks(audit)
 
 

@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from tracekit.util.wording import counted
+
 Summary = Mapping[str, Any]
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -58,8 +60,9 @@ def show_checks(summary: Summary) -> None:
 
 def show_lag(summary: Summary) -> None:
     say(
-        f"{summary['turns']} turns ({summary['no_speech']} without speech, {summary['empty_finals']} with an empty "
-        f"final), {summary['partials']} partials, {summary['cap_hits']} decodes ended by the token cap."
+        f"{counted(summary['turns'], 'turn')} ({summary['no_speech']} without speech, {summary['empty_finals']} with "
+        f"an empty final), {counted(summary['partials'], 'partial')}, {counted(summary['cap_hits'], 'decode')} ended "
+        "by the token cap."
     )
     show_checks(summary)
     moments = {"at the end of speech": "speech_end", "at the last partial": "last_partial"}

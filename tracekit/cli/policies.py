@@ -1,6 +1,7 @@
 """How policies and their costs are printed, by `score`, `train`, `tune` and `export`."""
 
 from tracekit.cli.output import Summary, percent, say, table
+from tracekit.util.wording import counted
 
 
 def describe(policy: Summary) -> str:
@@ -36,8 +37,9 @@ def show_tuning(summary: Summary) -> None:
         for language, policy in mode["policy_by_language"].items()
     ]
     pauses = tuned[summary["inputs"]]["out_of_fold"]["pauses"]
+    budget = f"{summary['budget'] * 100:.3g}%"
     table(
-        f"Policies for a budget of {summary['budget'] * 100:.3g}%, with out-of-fold figures on {pauses:,} pauses",
+        f"Policies for a budget of {budget}, with out-of-fold figures on {counted(pauses, 'pause')}",
         ("app gives", "policy", "pauses\ncut off", "mean\nwait, ms", "timer with as many\ncut-offs, ms"),
         rows,
         text_columns=2,

@@ -11,6 +11,7 @@ from tracekit import defaults
 from tracekit.cli.corpus_options import Channel, ColumnNames, OneTurn, SplitAtMs, parse_pairs
 from tracekit.cli.options import Append, AsJson, RunFolder
 from tracekit.cli.output import Summary, present, say, show_lag
+from tracekit.util.wording import counted
 
 
 def _parse_shard(shard: str | None) -> tuple[int, int] | None:
@@ -36,7 +37,8 @@ def parse_options(pairs: list[str] | None) -> dict[str, Any]:
 def show_replay(summary: Summary) -> None:
     say(f"{summary['replayed']} replayed, {summary['unchanged']} already done, {len(summary['failed'])} failed.")
     if summary["dropped"]:
-        say(f"{len(summary['dropped'])} turns were dropped, because the corpus no longer has their recordings.")
+        dropped = counted(len(summary["dropped"]), "turn was", "turns were")
+        say(f"{dropped} dropped, because the corpus no longer has the audio.")
     show_lag(summary)
 
 

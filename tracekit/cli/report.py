@@ -8,12 +8,13 @@ import tracekit
 from tracekit import defaults
 from tracekit.cli import options
 from tracekit.cli.output import Summary, present, say
+from tracekit.util.wording import counted
 
 
 def show_report(summary: Summary) -> None:
     sound = f"the recordings of {summary['recordings']}" if summary["recordings"] else "no recordings"
     size = f"{summary['bytes'] / 1e6:.1f} MB"
-    say(f"Wrote {summary['path']} ({size}). It holds {summary['turns']} turns and {sound}.")
+    say(f"Wrote {summary['path']} ({size}). It holds {counted(summary['turns'], 'turn')} and {sound}.")
 
 
 def command(

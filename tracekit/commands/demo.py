@@ -1,33 +1,35 @@
 """The `demo` command: run every step on the packaged sample."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import tracekit
 from tracekit import defaults
 from tracekit.storage.run import ENTRY_KINDS, Run
-from tracekit.util.files import PathLike, sample_folder
+from tracekit.util.files import PathLike, require_replaceable, sample_folder
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 def demo(*, run: PathLike = defaults.RUN, on_step: Callable[[str, Any], None] | None = None) -> "pd.DataFrame":
-    """Replay, label, train, score and report on the packaged sample of 40 synthetic turns.
+    """Replay, label, train, export, score and report on the packaged sample of synthetic turns.
 
     Args:
         run: The run folder to write.
         on_step: Called after each step with its name, such as "replay", and its summary.
 
     Returns:
-        What `score` returns. Its `attrs["summary"]` also has the other four steps' summaries, under "steps".
+        What `score` returns. Its `attrs["summary"]` also has the other steps' summaries, under "steps".
     """
     Run(run).require_ours(*ENTRY_KINDS)
+    require_replaceable(exported := Path(run, "detector-onnx"), "onnx")
     steps: dict[str, Callable[[], pd.DataFrame]] = {
-        "replay": lambda: tracekit.replay(sample_folder(), run=run),
-        # Forty turns are too few to train on, so the packaged sentences make up more than the usual half of the rows.
-        "label": lambda: tracekit.label(run=run, clean_share=0.85),
+        "replay": lambda: tracekit.replay(sample_folder(), run=run, recognizer="whisper-fast"),
+        "label": lambda: tracekit.label(run=run),
         "train": lambda: tracekit.train(run=run),
+        "export": lambda: tracekit.export_onnx(exported, run=run, int8=True),
         "score": lambda: tracekit.score(run=run),
         "report": lambda: tracekit.report(run=run),
     }

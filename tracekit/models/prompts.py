@@ -52,7 +52,7 @@ def digits_at_end(text: str) -> int:
 
 def fill(template: str, text: str, agent: str = "") -> str:
     """Fill the template's slots. Those for the agent's line and for the count of digits are empty if there is none."""
-    digits = digits_at_end(text)
+    digits = digits_at_end(text) if "{digits}" in template else 0
     slots = {
         "text": text,
         "agent": agent,

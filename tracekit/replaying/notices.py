@@ -11,6 +11,7 @@ from tracekit.errors import TracekitError
 from tracekit.recognizers.base import RecognizerSpec, ReplaySettings
 from tracekit.replaying.plan import Plan
 from tracekit.util.progress import log
+from tracekit.util.wording import counted
 
 LONG_WAIT_S = 300
 
@@ -19,15 +20,15 @@ def warn_of_kept_turns(plan: Plan, spec: RecognizerSpec, drop_missing: bool) -> 
     """Warn of stored turns that stay in the run although they may be out of date."""
     if plan.missing and not drop_missing:
         log.warning(
-            "The corpus no longer has the recordings of %d turns, such as %r. They stay in the run, and count "
+            "The corpus no longer has the recordings of %s, such as %r. Such turns stay in the run, and count "
             "in its labels and scores. Remove them with --drop-missing.",
-            len(plan.missing),
+            counted(len(plan.missing), "turn"),
             min(plan.missing),
         )
     if plan.unchanged and spec.unchecked:
         log.warning(
-            "%d turns are kept from an earlier replay. Not checked: %s. If those have changed, use another --run.",
-            plan.unchanged,
+            "%s kept from an earlier replay. Not checked: %s. If those have changed, use another --run.",
+            counted(plan.unchanged, "turn is", "turns are"),
             spec.unchecked,
         )
 
@@ -36,7 +37,7 @@ def announce_start(turns: Sequence[Turn], spec: RecognizerSpec, settings: Replay
     """Say how many turns will be replayed, which are very long, and how much audio a hosted recognizer will get."""
     if notice := long_recording_notice(turns):
         log.warning("%s", notice)
-    log.info("Replaying %d turns through %s.", len(turns), settings.recognizer)
+    log.info("Replaying %s through %s.", counted(len(turns), "turn"), settings.recognizer)
     if spec.service:
         total_ms = settings.tail_ms * len(turns) * settings.vad
         for clip in filter(None, (clip for turn in turns for clip in (turn.audio, turn.other_side))):

@@ -7,6 +7,7 @@ import numpy as np
 from tracekit.scoring.intervals import FEWEST_PAUSES
 from tracekit.text import is_looping, words
 from tracekit.traces import Trace
+from tracekit.util.wording import counted
 
 SHORT_TURN_WORDS = 3
 
@@ -30,5 +31,5 @@ def corpus_notices(traces: Sequence[Trace], pauses: int | None) -> list[str]:
                 f"No short turns, or hardly any: under 3% have up to {SHORT_TURN_WORDS} words, as answers do."
             )
     if loops := sum(map(is_looping, finals)):
-        notices.append(f"Loops: {loops} finals repeat themselves, and are left out of the dataset.")
+        notices.append(f"Loops: the recognizer repeats itself in {counted(loops, 'final')}, which the dataset omits.")
     return notices

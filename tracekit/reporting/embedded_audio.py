@@ -12,6 +12,7 @@ from tracekit.errors import TracekitError, message_of
 from tracekit.reporting.audio_check import AudioCheck
 from tracekit.traces import Clip, Trace
 from tracekit.util.progress import log
+from tracekit.util.wording import counted
 
 BITS_PER_S = 24_000
 MS_PER_TURN = 9_000  # How much audio a turn may have on average. 200 turns then take at most 7 MB of the page.
@@ -76,7 +77,9 @@ def embed_recordings(
             except (TracekitError, OSError) as error:
                 errors.append(message_of(error))
     if errors:
-        log.warning("%d turns are shown without their sound. The first: %s", len(errors), errors[0])
+        log.warning("%s shown without sound. The first: %s", counted(len(errors), "turn is", "turns are"), errors[0])
     if unchecked := sum(not traces[turn].input_digest for turn in found):
-        log.warning("%d turns have no digest of their audio, so only the times of their files were checked.", unchecked)
+        log.warning(
+            "No digest of the audio is stored for %s, so only file times were checked.", counted(unchecked, "turn")
+        )
     return found, len(errors)

@@ -13,6 +13,7 @@ from tracekit.reporting.page_commands import DetectorCommands
 from tracekit.scoring.fires import candidate_thresholds
 from tracekit.scoring.results import PolicyMetrics
 from tracekit.scoring.verdict import share
+from tracekit.util.wording import counted
 
 HINDSIGHT_CUTOFF_RATES = (0.0, 0.02, 0.05, 0.1, 0.2)
 UNGATED_THRESHOLDS = 5
@@ -106,8 +107,8 @@ class _Candidates:
             title, metrics = f"{share(float(budget))} budget", read_metrics(stored)
             if not is_tuned_by_folds(self._result):
                 origin = (
-                    f"Chosen on validation turns. On the {metrics.turns:,} test turns alone it cuts off "
-                    f"{metrics.cutoffs:,} of {metrics.pauses:,} pauses and waits {metrics.latency_ms:,} ms."
+                    f"Chosen on validation turns. On the {counted(metrics.turns, 'test turn')} alone it cuts off "
+                    f"{metrics.cutoffs:,} of {counted(metrics.pauses, 'pause')} and waits {metrics.latency_ms:,} ms."
                 )
                 if not self._detector.is_baseline:
                     yield self._computed(title, origin, metrics.policy, "gated")

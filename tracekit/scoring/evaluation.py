@@ -25,6 +25,7 @@ from tracekit.storage.run import Run
 from tracekit.storage.splits import SPLITS, run_splits
 from tracekit.trust import count_checks, describe_checks
 from tracekit.util.progress import log
+from tracekit.util.wording import counted
 
 BUDGETS = (0.05, 0.1)
 
@@ -127,7 +128,8 @@ class DetectorOnRun:
                     f"{detector.name} needs the audio and the pauses of each turn, and {lack}. "
                     "Put the recordings back, import the logs with --corpus, or use --inputs text."
                 )
-            log.warning("%d turns have no audio, so %s goes by their text.", (~self._has_audio).sum(), detector.name)
+            unheard = counted((~self._has_audio).sum(), "turn has", "turns have")
+            log.warning("%s no audio, so %s goes by the text there.", unheard, detector.name)
             detector = detector if self._has_audio.any() else detector.on_inputs("text")
         if (model_ms := evaluation.conditions.model_ms) is not None:
             times = {member.name: model_ms for member in detector.members if not member.is_instant}

@@ -6,6 +6,7 @@ from typing import Literal
 from tracekit.errors import TracekitError
 from tracekit.scoring.results import DetectorMetrics, GateResult, PolicyMetrics
 from tracekit.scoring.verdict import share
+from tracekit.util.wording import counted
 
 _WORDS = {
     "given": "the given policy ({policy})",
@@ -39,9 +40,10 @@ def judge(
             )
         side = "within" if value <= limit else "above"
         if figure == "cutoff_rate":
-            found, allowed = f"cuts off {metrics.cutoffs:,} of {metrics.pauses:,} pauses ({value:.1%})", share(limit)
+            found = f"cuts off {metrics.cutoffs:,} of {counted(metrics.pauses, 'pause')} ({value:.1%})"
+            allowed = share(limit)
         else:
-            found, allowed = f"answers in {value:,} ms over {metrics.turns:,} turns", f"{limit:g} ms"
+            found, allowed = f"answers in {value:,} ms over {counted(metrics.turns, 'turn')}", f"{limit:g} ms"
         words = _WORDS[judged].format(policy=metrics.policy.describe(), budget=share(budget))
         outcome = "Passed" if value <= limit else "Failed"
         message = f"{outcome}: with {words}, {name} {found}, {side} the limit of {allowed}."

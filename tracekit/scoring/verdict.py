@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tracekit.scoring.intervals import FEWEST_PAUSES
 from tracekit.scoring.results import Comparison, CurrentMetrics, PolicyMetrics, TunedMetrics
+from tracekit.util.wording import counted
 
 RIVALS = {"timer": "the timer", "word-count": "the word counter"}
 CURRENT = "current"  # Its key among the comparisons.
@@ -28,12 +29,12 @@ def share(value: float) -> str:
 def cost(metrics: PolicyMetrics) -> str:
     """What a policy does, in words that follow its name."""
     if not metrics.turn_cutoff_rate:
-        cut = f"none of {metrics.turns:,} turns"
+        cut = f"none of {counted(metrics.turns, 'turn')}"
     elif metrics.turn_cutoff_rate > 0.3:
         cut = f"{metrics.turn_cutoff_rate:.0%} of turns"
     else:
         cut = f"1 turn in {round(1 / metrics.turn_cutoff_rate):,}"
-    pauses = f" ({metrics.cutoff_rate:.1%} of {metrics.pauses:,} pauses)" if metrics.cutoff_rate else ""
+    pauses = f" ({metrics.cutoff_rate:.1%} of {counted(metrics.pauses, 'pause')})" if metrics.cutoff_rate else ""
     is_evident = metrics.policy.is_timer or metrics.latency_ms is None
     return f"cuts off {cut}{pauses}" + ("" if is_evident else f" and answers in {metrics.latency_ms:,} ms")
 
@@ -66,8 +67,7 @@ def _more_data(comparison: Comparison, sample: Sample) -> str:
     groups = math.ceil(comparison.groups * (comparison.data_needed - 1))
     pauses = math.ceil(groups * comparison.pauses / comparison.groups)
     rounded = round(pauses, 2 - len(str(pauses)))
-    whom = sample.grouped_by + "s" * (groups > 1)
-    return f"It would take about {groups:,} more {whom}, with {rounded:,} more pauses."
+    return f"It would take about {counted(groups, f'more {sample.grouped_by}')}, with {counted(rounded, 'more pause')}."
 
 
 def _against(name: str | None, rival: str, comparison: Comparison, opening: str = "") -> str:
@@ -89,7 +89,7 @@ def _basis(tuned: TunedMetrics, sample: Sample, is_out_of_fold: bool) -> str:
     if sample.is_one_recording:
         alone = " All turns are from one recording, so the result is for whoever speaks in it."
     cut = f" {sample.cut_warning}" if sample.cut_warning else ""
-    return f"{how} {tuned.metrics.pauses:,} pauses{whose}; ranges are 95% intervals.{alone}{cut}"
+    return f"{how} {counted(tuned.metrics.pauses, 'pause')}{whose}; ranges are 95% intervals.{alone}{cut}"
 
 
 class Verdict:

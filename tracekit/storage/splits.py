@@ -14,6 +14,7 @@ from tracekit.storage.trace_store import read_parquet, write_parquet
 from tracekit.util.files import digest
 from tracekit.util.ownership import is_writable
 from tracekit.util.progress import log
+from tracekit.util.wording import counted
 
 FORMAT_VERSION = 1
 SPLITS = ("train", "validation", "test")
@@ -126,7 +127,11 @@ def run_splits(run: Run, turns: Sequence[Spoken]) -> Splits:
         earlier = Splits(header["by"], dict(zip(*table.to_pydict().values(), strict=True)), {})
     splits = split_turns(turns, earlier)
     if earlier and (moved := sum(splits.side.get(turn_id, side) != side for turn_id, side in earlier.side.items())):
-        log.warning("%d turns changed sides, as new turns changed how the corpus divides. %s", moved, splits.explain())
+        log.warning(
+            "%s changed sides, as new turns changed how the corpus divides. %s",
+            counted(moved, "turn"),
+            splits.explain(),
+        )
     if is_writable(run.folder) and (not earlier or (earlier.by, earlier.side) != (splits.by, splits.side)):
         table = pa.table({"id": list(splits.side), "split": list(splits.side.values())})
         write_parquet(table, path, {"format_version": FORMAT_VERSION, "by": splits.by})

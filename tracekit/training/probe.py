@@ -37,13 +37,17 @@ def frozen_states(network: CausalLM, encoded: EncodedRows) -> tuple[np.ndarray, 
 
 
 def _best_weights(
-    states: np.ndarray, labels: np.ndarray, held_out: np.ndarray, held_out_labels: np.ndarray
+    states: np.ndarray, training: EncodedRows, held_out: np.ndarray, validation: EncodedRows
 ) -> np.ndarray:
     """Under the penalty that does best on the held-out rows. An adapter has no bias, so the regression has none."""
-    if not len(held_out_labels):
-        return fit_logistic(states, labels, PENALTIES[0], has_bias=False).weights
-    fits = [fit_logistic(states, labels, penalty, has_bias=False).weights for penalty in PENALTIES]
-    return min(fits, key=lambda weights: log_loss(held_out_labels, sigmoid(held_out @ weights), labels=[0, 1]))
+
+    def fit(penalty: float) -> np.ndarray:
+        return fit_logistic(states, training.labels, penalty, has_bias=False, row_weights=training.weights).weights
+
+    def loss(weights: np.ndarray) -> float:
+        return log_loss(validation.labels, sigmoid(held_out @ weights), sample_weight=validation.weights, labels=[0, 1])
+
+    return min(map(fit, PENALTIES), key=loss) if validation.prompts else fit(PENALTIES[0])
 
 
 def fit_probe(network: CausalLM, training: EncodedRows, validation: EncodedRows) -> Any:
@@ -51,7 +55,7 @@ def fit_probe(network: CausalLM, training: EncodedRows, validation: EncodedRows)
     model, readout, head = network.model, network.readout, network.model.get_output_embeddings()
     training, validation = training.sample(MOST_ROWS), validation.sample(MOST_ROWS)
     (states, untrained_odds), (held_out, _) = frozen_states(network, training), frozen_states(network, validation)
-    wanted = _best_weights(states, training.labels, held_out, validation.labels)
+    wanted = _best_weights(states, training, held_out, validation)
     # The adapter adds to the untrained log odds, so it takes those back: exactly where they are a difference of two
     # logits, and by least squares where the end token competes with all others.
     if readout.negative:

@@ -22,6 +22,7 @@ from tracekit.scoring.seen_turns import seen_turns
 from tracekit.scoring.tuning import FEWEST_PAUSES_FOR_A_LANGUAGE, cross_validate
 from tracekit.traces import Span
 from tracekit.util.progress import log
+from tracekit.util.wording import counted
 
 LEAST_MODEL_MS = 16
 TIMED_TEXTS = ("could", "could you", "could you book", "could you book a", "could you book a table", "could you not")
@@ -89,7 +90,8 @@ def tune_detector(evaluation: Evaluation, detector: Detector, budget: float, by_
     notices += filter(None, [evaluation.cut_warning])
     if unusable := int((~on_run.held_out_turns & (evaluation.side != "test")).sum()):
         notices.append(
-            f"{unusable:,} turns were left out, as the detector has no held-out answers for these training turns."
+            f"{counted(unusable, 'turn was', 'turns were')} left out, as the detector has no held-out answers for "
+            "such training turns."
         )
     for notice in notices:
         log.warning("%s", notice)

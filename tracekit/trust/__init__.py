@@ -11,7 +11,8 @@ from typing import Any, TypedDict
 from tracekit.traces import Trace
 from tracekit.trust.blips import without_blips
 from tracekit.trust.reasons import REASONS, reason_to_set_aside
-from tracekit.trust.transcript import Transcript
+from tracekit.trust.spoken_text import SpokenText
+from tracekit.util.wording import counted
 
 # Stored beside labels and scores. Raise it with any change to these checks.
 CHECKS_VERSION = 1
@@ -30,7 +31,7 @@ def checked(trace: Trace) -> Trace:
     """The trace with its blips moved from `speech` to `blips`, and with any reason to set it aside in `set_aside`."""
     if trace.is_silent:
         return trace
-    transcript = Transcript(trace)
+    transcript = SpokenText(trace)
     trace = without_blips(trace, transcript)
     reason = None if trace.is_silent else reason_to_set_aside(trace, transcript)
     return replace(trace, set_aside=reason) if reason else trace
@@ -50,13 +51,10 @@ def describe_checks(counts: Mapping[str, Any]) -> list[str]:
     sentences = []
     if total := sum(counts["set_aside"].values()):
         reasons = ", ".join(f"{count:,} where {REASONS[name]}" for name, count in counts["set_aside"].items())
-        sentences.append(f"Set aside: {_turns(total)} that cannot be trusted ({reasons}).")
+        sentences.append(f"Set aside: {counted(total, 'turn')} that cannot be trusted ({reasons}).")
     if counts["repaired"]:
-        sentences.append(f"Repaired: {_turns(counts['repaired'])} in which a blip without a word passed for speech.")
+        repaired = counted(counts["repaired"], "turn")
+        sentences.append(f"Repaired: {repaired} in which a blip without a word passed for speech.")
     if sentences:
         sentences.append("`tracekit show` lists them, and --keep-untrusted takes every turn as it was recorded.")
     return sentences
-
-
-def _turns(count: int) -> str:
-    return f"{count:,} turn{'s' * (count != 1)}"

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tracekit.defaults import DELAY_MS
 from tracekit.traces import Span, Trace
-from tracekit.trust.transcript import Transcript
+from tracekit.trust.spoken_text import SpokenText
 
 LONGEST_BLIP_MS = 200
 SHORTEST_WORD_MS = 100  # The VAD holds on to any real word for longer than this.
@@ -33,7 +33,7 @@ def has_marked_spans(trace: Trace) -> bool:
     return "silence_spans" in trace.extra
 
 
-def adds_no_word(transcript: Transcript, silence: Span) -> bool:
+def adds_no_word(transcript: SpokenText, silence: Span) -> bool:
     """Whether the text was complete in a silence, so that the sound after it added nothing.
 
     A recognizer that lags is not complete yet, and so is never misjudged.
@@ -42,7 +42,7 @@ def adds_no_word(transcript: Transcript, silence: Span) -> bool:
     return any(transcript.ends_as_final(transcript.at(time_ms)) for time_ms in times_ms)
 
 
-def without_blips(trace: Trace, transcript: Transcript) -> Trace:
+def without_blips(trace: Trace, transcript: SpokenText) -> Trace:
     """Remove each sound that is short, stands between pauses and brings none of the final's words."""
     speech = trace.speech
     if not speech or min(end - start for start, end in speech) > LONGEST_BLIP_MS or has_marked_spans(trace):
@@ -66,7 +66,7 @@ def without_blips(trace: Trace, transcript: Transcript) -> Trace:
     return replace(trace, speech=tuple(sorted(set(speech) - set(blips))), blips=tuple(sorted(blips)))
 
 
-def _is_only_noise(trace: Trace, transcript: Transcript) -> bool:
+def _is_only_noise(trace: Trace, transcript: SpokenText) -> bool:
     """For a turn of short sounds alone: whether its final is empty or was made up for a noise.
 
     Spans from a log without audio may be the times of words, which can be very short.
@@ -83,7 +83,7 @@ def _is_only_noise(trace: Trace, transcript: Transcript) -> bool:
     return not transcript.may_lag and 2 * heard.count(transcript.final) < len(heard)  # A real word holds steady.
 
 
-def _longest_lag_ms(transcript: Transcript, groups: Sequence[Sequence[Span]]) -> int | None:
+def _longest_lag_ms(transcript: SpokenText, groups: Sequence[Sequence[Span]]) -> int | None:
     """How long after a sound its words may arrive, judged at both ends of the turn. None if that cannot be told."""
     if not transcript.may_lag:
         return 0
@@ -93,7 +93,7 @@ def _longest_lag_ms(transcript: Transcript, groups: Sequence[Sequence[Span]]) ->
     return max(0, at_start, at_end) + LATE_TEXT_MS
 
 
-def _brings_no_word(transcript: Transcript, sound: Sequence[Span], lag_ms: int) -> bool:
+def _brings_no_word(transcript: SpokenText, sound: Sequence[Span], lag_ms: int) -> bool:
     end_ms = sound[-1].end_ms
     after = transcript.at(end_ms + lag_ms) if transcript.may_lag else transcript.having_heard(end_ms, 0)
     before = transcript.at(sound[0].start_ms)

@@ -8,7 +8,7 @@ from tracekit.spoken import count_words
 from tracekit.text import is_looping, shared_prefix
 from tracekit.traces import Span, Trace
 from tracekit.trust.blips import SHORTEST_WORD_MS, adds_no_word, has_marked_spans, speech_ms, stretches
-from tracekit.trust.transcript import Transcript, share_within, size
+from tracekit.trust.spoken_text import SpokenText, share_within, size
 
 # Each reason's name in JSON, and how it is put to the user.
 REASONS = {
@@ -32,7 +32,7 @@ FAST_SPEECH, IMPOSSIBLE_SPEECH = 20, 25
 VAD_MISSES_MS = 200  # The VAD may miss this much of a turn at its edges, which matters in a short one.
 
 
-def reason_to_set_aside(trace: Trace, transcript: Transcript) -> str | None:
+def reason_to_set_aside(trace: Trace, transcript: SpokenText) -> str | None:
     """One of `REASONS`, or None if the turn can be trusted.
 
     An empty or looping final is no reason here. It gives no labels, but the turn's pauses and end are still right.
@@ -54,7 +54,7 @@ def _is_phrase_longer(longer: Sequence[str], shorter: Sequence[str]) -> bool:
     return count_words(longer) - count_words(shorter) >= PHRASE_WORDS and size(longer) - size(shorter) >= PHRASE_LETTERS
 
 
-def _starts_again(trace: Trace, transcript: Transcript) -> bool:
+def _starts_again(trace: Trace, transcript: SpokenText) -> bool:
     """Whether the text drops what it had built up, and goes on from nothing to the end of the turn.
 
     That is what a log holds whose recognizer closed a segment in a pause. A replayed Whisper has no segments.
@@ -83,7 +83,7 @@ def _is_phrase_missing(phrase: list[str], text: list[str]) -> bool:
     return 3 * len(set(phrase) & set(text)) <= len(set(phrase)) and share_within(phrase, text[: len(phrase)]) < 0.5
 
 
-def _loses_phrase(trace: Trace, transcript: Transcript) -> bool:
+def _loses_phrase(trace: Trace, transcript: SpokenText) -> bool:
     """Whether two partials in a row agree on a phrase more than the final has."""
     longer_than = len(trace.final) + PHRASE_WORDS  # In characters. It spares nearly all partials the comparison.
     for first, second in pairwise(trace.partials):
@@ -100,7 +100,7 @@ def _loses_phrase(trace: Trace, transcript: Transcript) -> bool:
     return False
 
 
-def _too_few_words(trace: Trace, transcript: Transcript) -> str | None:
+def _too_few_words(trace: Trace, transcript: SpokenText) -> str | None:
     """Whether the speech went on after the text was complete."""
     if not trace.speech:
         return None
@@ -115,7 +115,7 @@ def _too_few_words(trace: Trace, transcript: Transcript) -> str | None:
     return None
 
 
-def _too_many_words(trace: Trace, transcript: Transcript, end_ms: int) -> str | None:
+def _too_many_words(trace: Trace, transcript: SpokenText, end_ms: int) -> str | None:
     """Whether words came after the end of speech, and the recognizer's lag does not explain them."""
     at_end = transcript.having_heard(end_ms, 0)
     if at_end is None or not (late := transcript.rest_after(at_end)):
@@ -136,7 +136,7 @@ def _too_many_words(trace: Trace, transcript: Transcript, end_ms: int) -> str | 
     return "speech_after_end" if trace.audio and pace > IMPOSSIBLE_SPEECH and count_words(late) > 1 else None
 
 
-def _final_adds_phrase(transcript: Transcript, said: list[str]) -> bool:
+def _final_adds_phrase(transcript: SpokenText, said: list[str]) -> bool:
     """Whether the final is the partial and then a phrase more, and not a new guess at the same speech."""
     return (
         count_words(transcript.rest_after(said)) >= PHRASE_WORDS
@@ -145,14 +145,14 @@ def _final_adds_phrase(transcript: Transcript, said: list[str]) -> bool:
     )
 
 
-def _lag_ms(trace: Trace, transcript: Transcript) -> int:
+def _lag_ms(trace: Trace, transcript: SpokenText) -> int:
     """How late the text is, going by the wait for its first word."""
     if not transcript.may_lag or transcript.first_text_ms is None:
         return 0
     return max(0, transcript.first_text_ms - (trace.speech[0].start_ms if trace.speech else FIRST_WORD_MS))
 
 
-def _letters_per_second(trace: Trace, transcript: Transcript, end_ms: int) -> float:
+def _letters_per_second(trace: Trace, transcript: SpokenText, end_ms: int) -> float:
     """How fast the final must have been spoken, if the speech that was found is all there was."""
     length_ms = speech_ms(trace.speech) if trace.speech else end_ms
     return 1000 * sum(map(len, transcript.final)) / (max(0, length_ms) + VAD_MISSES_MS)

@@ -6,6 +6,8 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from tracekit.util.wording import counted
+
 
 def _figure(value: float | None, form: str = ",") -> str:
     return "–" if value is None else format(value, form)
@@ -20,7 +22,7 @@ def _environment(folder: Path) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["figure"] = _figure
+    environment.filters |= {"figure": _figure, "counted": counted}
     return environment
 
 

@@ -6,10 +6,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tracekit.live.recording.recorder import Call
+    from tracekit.live.recording.recorder import CallRecording
 
 
-def record(agent: Any, call: "Call") -> None:
+def record(agent: Any, call: "CallRecording") -> None:
     """Report the events and the sound of `agent`, an `AgentSession`, to `call`, and close it with the session."""
     listener = _Listener(agent, call)
     handlers = {
@@ -45,7 +45,7 @@ def _tap(audio_input: Any, on_frame: Callable[[Any], None]) -> None:
 
 
 class _Listener:
-    def __init__(self, session: Any, call: "Call") -> None:
+    def __init__(self, session: Any, call: "CallRecording") -> None:
         self._session, self._call = session, call
         self._input: Any = None
         self._taps = 0

@@ -13,13 +13,13 @@ from pipecat.transports.base_output import BaseOutputTransport
 from pipecat.utils.string import TextPartForConcatenation, concatenate_aggregated_text
 
 if TYPE_CHECKING:
-    from tracekit.live.recording.recorder import Call
+    from tracekit.live.recording.recorder import CallRecording
 
 SOURCE_GONE_S = 1  # Sound from another source is taken once the first has sent none for this long.
 FRAMES_REMEMBERED = 4096
 
 
-def record(agent: Any, call: "Call") -> None:
+def record(agent: Any, call: "CallRecording") -> None:
     """Report the frames of `agent`, a `PipelineWorker`, to `call`, and close it when the worker ends."""
     agent.add_observer(_Observer(call))
 
@@ -29,7 +29,7 @@ def _ago_ms(frame: Any, waited_s: float) -> float:
 
 
 class _Observer(BaseObserver):
-    def __init__(self, call: "Call") -> None:
+    def __init__(self, call: "CallRecording") -> None:
         super().__init__()
         self._call = call
         self._recognizer: Any = None

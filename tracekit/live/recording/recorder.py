@@ -30,16 +30,18 @@ class Recorder:
     def __init__(self, folder: PathLike, audio: bool = False) -> None:
         self.folder, self.audio = Path(folder).absolute(), audio
 
-    def call(self, *, speaker: str | None = None, language: str | None = None) -> "Call":
+    def call(self, *, speaker: str | None = None, language: str | None = None) -> "CallRecording":
         """Begin a call that the app reports itself, through the methods of the result.
 
         Args:
             speaker: A name for the user, which keeps all their calls in one split. It is stored as given.
             language: The call's language. Default: the one that the recognizer gives with its finals.
         """
-        return Call(self.folder, {"audio": bool(self.audio), "speaker": _text(speaker), "language": _text(language)})
+        return CallRecording(
+            self.folder, {"audio": bool(self.audio), "speaker": _text(speaker), "language": _text(language)}
+        )
 
-    def attach(self, agent: Any, *, speaker: str | None = None, language: str | None = None) -> "Call":
+    def attach(self, agent: Any, *, speaker: str | None = None, language: str | None = None) -> "CallRecording":
         """Record a framework's call until it ends.
 
         Args:
@@ -63,7 +65,7 @@ class Recorder:
         return call
 
 
-class Call:
+class CallRecording:
     """One call that is being recorded. `Recorder.call` and `Recorder.attach` make it.
 
     Call each method when the thing happens, from any thread. None of them raises or waits for the disk. If something

@@ -14,7 +14,7 @@ COMPARED_LETTERS = 200  # Only this much of a long text is compared, to find whe
 SHIFT_LETTERS = 12  # Revisions rarely move that place further than this.
 
 
-class Transcript:
+class SpokenText:
     """A turn's partials and final in comparison form. Only the texts that are asked for are converted."""
 
     def __init__(self, trace: Trace) -> None:
