@@ -33,7 +33,7 @@ def test_new_events_at_the_same_path_are_stored_beside_the_old(tmp_path, cli):
     load(tmp_path, events("one", "two"))
     write_jsonl(tmp_path / "call.jsonl", events("one", "deux", "trois"))
     output = " ".join(cli("import", "call.jsonl", "--append").stdout.split())
-    assert "2 are new, 1 were already in the run, and 0 replace" in output and "1 have a suffix" in output
+    assert "2 are new, 1 was already in the run, and 0 replace" in output and "1 id got a suffix" in output
     finals = {turn_id: trace.final for turn_id, trace in traces(tmp_path / "run").items()}
     assert finals == {"1": "one", "2": "two", "2~2": "deux", "3": "trois"}
     with pytest.raises(TracekitError, match="several logs that were at"):

@@ -132,8 +132,8 @@ def test_a_deleted_recording_is_mentioned_until_its_turns_are_dropped(tmp_path, 
     shutil.rmtree(tmp_path / "more")
     corpus.rename(tmp_path / "moved")
     assert replay("moved")["missing"] == ["turn-02"]
-    assert "'turn-02'. They stay in the run" in " ".join(cli("replay", "moved", *FAST).stderr.split())
-    assert "1 turns were dropped" in cli("replay", "moved", *FAST, "--drop-missing").stdout
+    assert "'turn-02'. Such turns stay in the run" in " ".join(cli("replay", "moved", *FAST).stderr.split())
+    assert "1 turn was dropped" in cli("replay", "moved", *FAST, "--drop-missing").stdout
     assert sorted(traces("run")) == ["turn-01", "turn-03", "turn-04"]
 
 

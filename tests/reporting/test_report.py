@@ -101,7 +101,7 @@ def test_recordings_are_announced_and_can_be_left_out(tmp_path, cli):
     os.remove(clips[0].path)
     result = cli("report")
     assert "the recordings of 2" in result.stdout and "--no-audio" in result.stderr
-    assert "1 turns are shown without their sound" in result.stderr
+    assert "1 turn is shown without sound" in result.stderr
     assert "0.wav" not in (run / "report.html").read_text("utf-8")
 
     assert "no recordings" in cli("report", "--no-audio", "--output", "mail/page.html").stdout
