@@ -42,6 +42,8 @@ def worker_environment(threads: int) -> dict[str, str]:
         "MALLOC_MMAP_THRESHOLD_": str(2**30),
         "MALLOC_TRIM_THRESHOLD_": str(2**30),
         "MALLOC_ARENA_MAX": "1",  # Other arenas cannot keep a buffer of over 64 MB.
+        # Each partial streams all the weights through the CPU, which is quicker from huge pages. A later setting wins.
+        "GLIBC_TUNABLES": ":".join(filter(None, ["glibc.malloc.hugetlb=1", os.environ.get("GLIBC_TUNABLES")])),
     }
 
 

@@ -45,7 +45,7 @@ class CachedText:
         changed: the longer ago that it was made and the closer it was, the sooner.
         """
         settled = max(0, min(self._kept, count - NEWEST))
-        old = np.setdiff1d(np.arange(settled), always)
+        old = np.r_[: min(settled, always.start), always.stop : settled]
         doubt = (now - self._computed_at[old]) / (self.leads[old] + SMALLEST_LEAD)
         doubtful = old[np.argsort(-doubt, kind="stable")[:RECHECKED]]
         return np.unique(np.concatenate([doubtful, always, np.arange(settled, count)]))
