@@ -4,8 +4,9 @@ import pytest
 import soxr
 
 from tracekit import TracekitError
+from tracekit.audio.channels import speech_by_channel
 from tracekit.audio.decoding import load_audio
-from tracekit.audio.vad import find_speech
+from tracekit.audio.vad import FRAME_MS, FRESH_AFTER_FRAMES, find_speech
 from tracekit.traces import Clip
 from ways_in import quiet, speech, write
 
@@ -98,3 +99,12 @@ def test_bad_audio_is_named(tmp_path, make, message):
 def test_times_in_the_wrong_unit_are_noticed(tmp_path):
     with pytest.raises(TracekitError, match="said to end at 3000000 ms"):
         load_audio(Clip(str(write(tmp_path / "a.wav", speech(1))), 0, 3_000_000))
+
+
+@pytest.mark.parametrize("pieces", [1, 7, 400])
+def test_a_soft_turn_in_a_long_recording_has_the_speech_that_it_has_alone(pieces):
+    samples = np.concatenate([speech(4), quiet(2.5), 0.02 * speech(3)]).astype(np.float32)
+    ((first, *later),) = speech_by_channel(np.array_split(samples[:, None], pieces)).speech
+    fresh_ms = first.end_ms + FRESH_AFTER_FRAMES * FRAME_MS
+    assert later == [(start + fresh_ms, end + fresh_ms) for start, end in find_speech(samples[16 * fresh_ms :])]
+    assert later and later != list(find_speech(samples)[1:])

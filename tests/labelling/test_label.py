@@ -142,6 +142,11 @@ def test_packaged_sentences_are_only_for_english(tmp_path):
     assert set(tracekit.label(run=run).query("source == 'clean'").turn_id) == {"ru"}
 
 
+def test_a_code_fence_around_clean_text_is_no_sentence(tmp_path):
+    (tmp_path / "a.txt").write_text("```text\nYes, please.\n```\n")
+    assert [turn.whole.raw_transcript for turn in read_clean(tmp_path / "a.txt")] == ["Yes, please."]
+
+
 def test_clean_text_in_every_format(tmp_path):
     record = {"Text": "Yes, please.", "context": [{"role": "assistant", "content": "Milk?"}]}
     (tmp_path / "a.jsonl").write_text(json.dumps(record) + "\n")

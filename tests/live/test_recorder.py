@@ -21,8 +21,8 @@ import soxr
 import tracekit
 from tracekit import Recorder, TracekitError
 from tracekit.audio.decoding import load_audio, to_pcm
-from tracekit.audio.vad import find_speech
-from tracekit.live.recording import call_files, call_log, recorder, sound_track, writer
+from tracekit.audio.vad import FRAME_MS, FRESH_AFTER_FRAMES, find_speech
+from tracekit.live.recording import call_files, call_log, recorder, writer
 from tracekit.logs.recorded_call import read_call
 from tracekit.traces import Clip
 from ways_in import quiet, speech, traces, wait_until
@@ -135,7 +135,7 @@ def test_each_turn_gets_a_fresh_voice_detector_as_in_replay(tmp_path, clock):
     call = Recorder(tmp_path).call()
     call.feed(samples)
     first, *later = finish(call).speech
-    fresh_ms = first.end_ms + sound_track.FRESH_AFTER_MS
+    fresh_ms = first.end_ms + FRESH_AFTER_FRAMES * FRAME_MS
     assert later == [(start + fresh_ms, end + fresh_ms) for start, end in find_speech(samples[16 * fresh_ms :])]
     assert later and later != list(find_speech(samples)[1:])
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tracekit.audio.decoding import SAMPLES_PER_MS
-from tracekit.audio.vad import FRAME, FRAME_MS, VoiceDetector
+from tracekit.audio.vad import FRAME, FRAME_MS, ManyTurnsVoiceDetector
 from tracekit.traces import Span
 
 ECHO_FRAMES = 20  # An echo comes at most 640 ms after its source, with the line's delay and the room's reverberation.
@@ -26,10 +26,10 @@ class ChannelSpeech(NamedTuple):
 
 def speech_by_channel(blocks: Iterable[np.ndarray]) -> ChannelSpeech:
     """The speech in the blocks that `read_blocks` yields."""
-    detectors: list[VoiceDetector] = []
+    detectors: list[ManyTurnsVoiceDetector] = []
     powers, unread, length = [], np.zeros((0, 2), np.float32), 0
     for block in blocks:
-        detectors = detectors or [VoiceDetector() for _ in block.T]
+        detectors = detectors or [ManyTurnsVoiceDetector() for _ in block.T]
         length += len(block)
         for detector, samples in zip(detectors, block.T, strict=True):
             detector.feed(samples)

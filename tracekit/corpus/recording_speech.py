@@ -19,7 +19,7 @@ from tracekit.util.files import digest, write_json
 LEAD_MS = 500  # How much of the silence before a turn its clip includes.
 TRAIL_MS = 2000  # How much of the silence after a turn its clip includes, if the recording has that much.
 CACHE_FROM_MS = 60_000  # The speech spans of shorter recordings are quick to find again.
-CACHE_VERSION = 2  # Raise it when the same audio would give other spans.
+CACHE_VERSION = 3  # Raise it when the same audio would give other spans.
 
 
 def detect_speech(audio: Clip, cache: Path, is_cancelled: Callable[[], bool] = lambda: False) -> ChannelSpeech:

@@ -38,7 +38,8 @@ class CleanTurn(NamedTuple):
 def _rows(path: Path) -> Iterator[Row]:
     if table_suffix(path) in TABLE_SUFFIXES:
         return read_rows(path, COLUMNS, ["text"])
-    return (Row(path, number, {"text": line}) for number, line in enumerate(read_lines(path), 1))
+    lines = enumerate(read_lines(path), 1)
+    return (Row(path, number, {"text": line}) for number, line in lines if not line.startswith("```"))  # A code fence.
 
 
 def _complete_turn(

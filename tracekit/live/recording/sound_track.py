@@ -8,12 +8,11 @@ import numpy as np
 
 from tracekit.audio.decoding import SAMPLES_PER_MS
 from tracekit.audio.resampling import LiveResampler
-from tracekit.audio.vad import FRAME_MS, VoiceDetector
+from tracekit.audio.vad import FRAME_MS, ManyTurnsVoiceDetector
 
 ON_TIME_MS = 60  # Sound that is this late is only jitter.
 CATCH_UP_MS = 1000  # How long late sound gets to catch up, before the gap in front of it counts as silence.
 HEARD_GAP_MS = 2000  # The voice detector is given this much of a gap. More would only cost time.
-FRESH_AFTER_MS = 2048  # The voice detector starts afresh in a silence this long. It is a whole number of frames.
 
 
 class _Piece(NamedTuple):
@@ -48,7 +47,7 @@ class SoundTrack:
         self._placed: list[np.ndarray] = []  # Not yet resampled, since many pieces at once cost less.
         self._resampler: LiveResampler | None = None
         self._position = 0  # In samples at 16 kHz.
-        self._voice, self._heard, self._skipped_ms = VoiceDetector(), 0, 0  # `_heard` counts its samples.
+        self._voice, self._skipped_ms = ManyTurnsVoiceDetector(), 0
         self._reported_ms, self._is_speaking = 0, False  # On the voice detector's clock, which lacks skipped time.
 
     def add(self, samples: np.ndarray, rate: int, arrived_ms: float) -> None:
@@ -110,19 +109,8 @@ class SoundTrack:
         self._position += missing
 
     def _hear(self, samples: np.ndarray) -> None:
-        """Find the speech. Each turn gets a fresh voice detector, as in replay: one that runs on misses soft words."""
-        while len(samples):
-            quiet_from_ms = self._voice.spans[-1].end_ms if self._voice.spans else 0
-            if room := (quiet_from_ms + FRESH_AFTER_MS) * SAMPLES_PER_MS - self._heard:
-                piece, samples = samples[:room], samples[room:]
-                self._voice.feed(piece)
-                self._heard += len(piece)
-                self._report_spans()
-            else:
-                self._skipped_ms += self._heard // SAMPLES_PER_MS
-                self._voice, self._heard, self._reported_ms = VoiceDetector(), 0, 0
-
-    def _report_spans(self) -> None:
+        self._voice.feed(samples)
+        self._voice.probabilities.clear()  # They would grow for as long as the call lasts.
         spans = self._voice.spans
         for span in spans:
             if span.end_ms > self._reported_ms and not self._is_speaking:
