@@ -108,3 +108,11 @@ def test_a_soft_turn_in_a_long_recording_has_the_speech_that_it_has_alone(pieces
     fresh_ms = first.end_ms + FRESH_AFTER_FRAMES * FRAME_MS
     assert later == [(start + fresh_ms, end + fresh_ms) for start, end in find_speech(samples[16 * fresh_ms :])]
     assert later and later != list(find_speech(samples)[1:])
+
+
+def test_a_tag_that_is_not_utf_8_does_not_stop_decoding(tmp_path):
+    tag = b"Lavf"  # The start of the encoder's name.
+    data = encode(tmp_path / "a.webm", speech(1)).read_bytes()
+    assert tag in data
+    (tmp_path / "a.webm").write_bytes(data.replace(tag, "Café".encode("latin-1")))
+    assert_same_speech(load_audio(Clip(str(tmp_path / "a.webm"))), speech(1))
