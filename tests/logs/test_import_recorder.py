@@ -181,7 +181,7 @@ def test_the_last_turn_counts_only_if_it_is_known_to_be_over(turns, last, end_ms
 
 def test_a_call_stored_at_version_1_opens_whole(cli, tmp_path):
     output = cli("import", STORED).stdout
-    assert "2 turns imported from recorder" in output and "cut the user off 1 times" in output
+    assert "2 turns imported from recorder" in output and "cut the user off 1 time." in output
     first, second = traces(tmp_path / "run").values()
     assert (first.speaker, first.language, len(first.pauses), len(second.context)) == ("caller-7", "en", 1, 3)
     for trace in (first, second):

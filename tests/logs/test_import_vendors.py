@@ -10,7 +10,7 @@ import pytest
 import tracekit
 import vendor_messages
 from tracekit import TracekitError
-from tracekit.audio.vad import find_speech
+from tracekit.audio.channels import speech_by_channel
 from tracekit.text import normalize
 from vendor_messages import azure, deepgram, in_every_format, soniox, timed
 from ways_in import quiet, speech, traces, write
@@ -188,7 +188,7 @@ def test_openai_replies_become_context(load):
 def test_the_recording_delimits_turns_and_tells_their_pauses(tmp_path, load):
     samples = np.concatenate([speech(1), quiet(3), speech(4)])
     write(tmp_path / "audio/call.wav", samples)
-    spans = [(start / 1000, end / 1000) for start, end in find_speech(samples)]
+    spans = [(start / 1000, end / 1000) for start, end in speech_by_channel([samples[:, None]]).speech[0]]
     texts = ["Set a timer for", "twelve minutes.", "What's the weather?"]
     messages = [deepgram(text, *span, True) for text, span in zip(texts, spans, strict=True)]
     first, second = load(messages, corpus=tmp_path / "audio", split_at_ms=2000)
