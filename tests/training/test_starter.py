@@ -61,6 +61,18 @@ def test_what_a_text_meant_in_a_silence_counts_most(tmp_path):
     assert learnt["yeah", "clean"] == (1, 1)
 
 
+@pytest.mark.parametrize("ends_a_turn, labels", [(False, {1}), (True, {0, 1})])
+def test_a_pause_after_no_counts_only_where_recorded_turns_also_end_on_it(tmp_path, ends_a_turn, labels):
+    final = "No I would rather have the soup."
+    turns = [turn("a", {300: "No.", 2100: final}, final, [(0, 400), (1200, 2200)], speaker="one")]
+    if ends_a_turn:
+        turns.append(turn("b", {300: "No."}, "No.", [(0, 400)], speaker="one"))
+    run = write_run(tmp_path, turns)
+    tracekit.label(run=run)
+    rows = from_run(Run(run)).rows["train"]
+    assert {row.label for row in rows if (row.transcript, row.agent) == ("no", "")} == labels
+
+
 def test_with_no_traces_train_makes_a_starter_that_can_be_loaded_and_then_tuned(cli, small_llama, tmp_path):
     (tmp_path / "ours.txt").write_text("Zebras graze quietly.\n")
     printed = cli("train", "--base", small_llama, "--method", "probe", "--clean", "ours.txt").stdout

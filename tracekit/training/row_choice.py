@@ -20,15 +20,18 @@ def without_paused_positives(rows: Sequence[Example]) -> list[Example]:
 
 
 def with_short_answers(rows: Sequence[Example]) -> list[Example]:
-    """Let a packaged turn replace the negatives that it equals, unless they stood in a pause.
+    """Let a packaged turn replace the negatives that it equals.
 
     A recognizer's first guess at a sentence is often "Yeah." or "Bye.". From those rows alone, a model would learn
-    that such words never are a whole turn.
+    that such words never are a whole turn. A negative that stood in a pause stays if recorded turns also end on its
+    text, because the recordings then show how often that text means each.
     """
     packaged = {(turn.whole.transcript, turn.whole.agent): turn.whole for turn in packaged_turns()}
+    endings = {row.transcript for row in rows if row.label and row.source == "partial"}
     kept, replacements = [], dict[Example, None]()
     for row in rows:
-        if not row.label and not row.before_pause and (whole := packaged.get((row.transcript, row.agent))):
+        stays = row.label or (row.before_pause and row.transcript in endings)
+        if not stays and (whole := packaged.get((row.transcript, row.agent))):
             replacements[whole] = None
         else:
             kept.append(row)
