@@ -118,7 +118,7 @@ def test_update_ends_turns_where_score_on_text_said(detectors, new_run, name):
         scored_ends(detectors(name), new_run, inputs="text"),
         Endpointer.load(detectors(name), wait_ms=60_000),
     )
-    step_ms = 5
+    step_ms = 1  # A longer step can jump over a wait that ends just before the speech goes on.
     for trace in tracekit.Run(new_run).traces():
         time_ms, reason = by_update(endpointer, trace, step_ms)
         assert 0 <= time_ms - scored[trace.id][0] < step_ms
